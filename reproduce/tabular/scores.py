@@ -8,11 +8,14 @@ import numpy as np
 
 from reproduce.errors import UsageError
 from reproduce.experiment.results import CVResult, group_results
+from reproduce.experiment.selection import find_candidates, get_validation_predictions
 from reproduce.formatting import format_quoted
 from reproduce.io.cells import is_missing
 from reproduce.io.schema import Schema
 from reproduce.options import TableSource
 from reproduce.stats.curves import Curve, compute_ellipse
+from reproduce.stats.estimates import SIGNIFICANCE_LEVEL
+from reproduce.stats.predictions import pool_losses
 from reproduce.tabular.feature_values import load_feature_values
 from reproduce.tabular.summary import Summary
 
@@ -30,9 +33,39 @@ class SampleColumn:
     numbers: np.ndarray | None = None  # if it is continuous; NaN where it is missing
 
 
+def _find_plottable_results(summary: Summary) -> list[CVResult]:
+    """Return the results with an embedding of one or two dimensions."""
+    reduced = [result for result in summary.results if result.is_done and result.is_reduced]
+    return [result for result in reduced if result.dim <= 2 and result.arrays.embedding.size]
+
+
+def find_default_plot_result(summary: Summary) -> CVResult | None:
+    """Return the result of the reducer that the experiment runs for its score plot."""
+    reducer = summary.run.experiment.plot_reducer
+    return next((r for r in _find_plottable_results(summary)[::-1] if r.reducer == reducer), None)
+
+
+def find_plot_result(summary: Summary) -> CVResult | None:
+    """Return the result of the first score plot: the default, unless a selected one is better."""
+    default, plottable = find_default_plot_result(summary), _find_plottable_results(summary)
+    selected = [r for r in (summary.recommended, summary.linear_result) if r in plottable]
+    if default and not (selected and _has_lower_validation_loss(selected[0], default)):
+        return default
+    return next(iter([*selected, *plottable[::-1]]), None)
+
+
+def _has_lower_validation_loss(first: CVResult, second: CVResult) -> bool:
+    losses = [
+        pool_losses(get_validation_predictions(result), result.run.metric)
+        for result in (first, second)
+        if find_candidates([result])
+    ]
+    return len(losses) == 2 and losses[0].compute_p_lower(losses[1]) < SIGNIFICANCE_LEVEL
+
+
 def find_score_results(summary: Summary) -> dict[str, CVResult]:
     """Return the result to plot for each reducer. The first is that of the exported x and y."""
-    n_samples = len(summary.predictions.labels)
+    first, n_samples = find_plot_result(summary), len(summary.predictions.labels)
     results = [
         result
         for result in summary.results
@@ -42,9 +75,9 @@ def find_score_results(summary: Summary) -> dict[str, CVResult]:
     ]
 
     def get_sort_key(result: CVResult) -> tuple[object, ...]:
-        is_preferred = result in (summary.plot_result, summary.sparse_result)
+        is_preferred = result in (first, summary.sparse_result)
         return (
-            result is not summary.plot_result,
+            result is not first,
             not is_preferred,
             result.dim < 2,
             result.dim,
@@ -53,7 +86,7 @@ def find_score_results(summary: Summary) -> dict[str, CVResult]:
 
     by_reducer = group_results(results, lambda result: result.reducer)
     selected = [min(group, key=get_sort_key) for group in by_reducer.values()]
-    selected.sort(key=lambda result: result is not summary.plot_result)
+    selected.sort(key=lambda result: result is not first)
     return {result.reducer: result for result in selected}
 
 

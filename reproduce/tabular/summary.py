@@ -22,7 +22,6 @@ from reproduce.experiment.selection import (
     compute_validation_losses,
     find_candidates,
     find_within_one_standard_error,
-    get_validation_predictions,
     select_model,
 )
 from reproduce.stats.estimates import (
@@ -248,27 +247,6 @@ class Summary:
         linear = [result for result in self.candidates if result.arrays.ranked_features.size]
         return self.sparse_result or _select_smallest(linear)
 
-    @cached_property
-    def plottable_results(self) -> list[CVResult]:
-        """The results with an embedding of one or two dimensions."""
-        reduced = [result for result in self.results if result.is_done and result.is_reduced]
-        return [result for result in reduced if result.dim <= 2 and result.arrays.embedding.size]
-
-    @property
-    def default_plot_result(self) -> CVResult | None:
-        """The result of the reducer that the experiment runs for its score plot."""
-        reducer = self.run.experiment.plot_reducer
-        return next((r for r in reversed(self.plottable_results) if r.reducer == reducer), None)
-
-    @cached_property
-    def plot_result(self) -> CVResult | None:
-        """The result of the first score plot: the default, unless a selected one is better."""
-        default, plottable = self.default_plot_result, self.plottable_results
-        selected = [r for r in (self.recommended, self.linear_result) if r in plottable]
-        if default and not (selected and _has_lower_validation_loss(selected[0], default)):
-            return default
-        return next(iter([*selected, *plottable[::-1]]), None)
-
     def get_feature_names(self, indices: np.ndarray) -> list[str]:
         features = self.run.features
         return [features[index].name if features else f"x{index + 1}" for index in indices]
@@ -310,15 +288,6 @@ def get_selection_frequencies(result: CVResult) -> np.ndarray | None:
 
 def _select_smallest(candidates: list[CVResult]) -> CVResult | None:
     return select_model(candidates).smallest if candidates else None
-
-
-def _has_lower_validation_loss(first: CVResult, second: CVResult) -> bool:
-    losses = [
-        pool_losses(get_validation_predictions(result), result.run.metric)
-        for result in (first, second)
-        if find_candidates([result])
-    ]
-    return len(losses) == 2 and losses[0].compute_p_lower(losses[1]) < SIGNIFICANCE_LEVEL
 
 
 def summarize_results(results: list[CVResult]) -> Summary | None:

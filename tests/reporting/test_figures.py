@@ -20,7 +20,12 @@ from reproduce.reporting.figures.summary import (
 )
 from reproduce.storage.store import Store
 from reproduce.tabular.exports import make_row_table
-from reproduce.tabular.scores import find_score_results, load_sample_column, load_sample_names
+from reproduce.tabular.scores import (
+    find_score_results,
+    load_sample_column,
+    load_sample_names,
+    select_score_result,
+)
 from reproduce.tabular.summary import load_summary
 
 FIXED_PARAMS = "--set=svm.width=0.25", "--set=svm.C=10"
@@ -115,7 +120,7 @@ def test_figures_agree_with_the_table(cli):
     assert load_sample_names(summary) == tested["sample"].tolist()
 
     pca, rows = PCA(2).fit(features), pd.DataFrame(make_row_table(summary))
-    variances = summary.plot_result.arrays.explained_variance
+    variances = select_score_result(summary, None).arrays.explained_variance
     np.testing.assert_allclose(variances, pca.explained_variance_ratio_, atol=1e-6)
     axes = draw_figure(make_score_figure(summary))
     assert f"{variances[1]:.1%}" in axes.get_ylabel() and len(axes.patches) == 3

@@ -22,6 +22,7 @@ from reproduce.tabular.analysis import Loadings, compute_loadings
 from reproduce.tabular.scores import (
     SampleColumn,
     compute_ellipses,
+    find_default_plot_result,
     find_score_results,
     load_sample_names,
 )
@@ -48,7 +49,7 @@ def make_reducer_scores(summary: Summary, result: CVResult, column: SampleColumn
         labels, names, values = column.codes, list(column.categories), column.numbers
         if values is not None:
             labels, names = np.zeros_like(labels), [column.name]
-    is_map = result is summary.default_plot_result
+    is_map = result is find_default_plot_result(summary)
     has_ellipses = values is None and len(names) <= len(COLORS) and not is_map
     plot = partial(
         plot_classes,
