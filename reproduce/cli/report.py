@@ -74,6 +74,13 @@ def report(
         validate_output_path(path, store)
         options.write_output(path, file.content)
         click.echo(f"Wrote {path}.", err=True)
+    if columns := sorted({name for part in page.summaries for name in part.embedded_columns}):
+        click.echo(
+            f"The page holds each sample's class and its value in {format_quoted(columns)}. "
+            "To keep a confidential column out of it, give that column to --drop in "
+            "`reproduce run`, and not to --color-by.",
+            err=True,
+        )
     if missing := sorted({glyph for file in files.values() for glyph in file.missing_glyphs}):
         click.echo(
             f"No installed font has {format_quoted(missing)}, so the figures show boxes in their "

@@ -11,6 +11,7 @@ from reproduce.experiment.results import CVResult, group_results
 from reproduce.experiment.selection import find_candidates, get_validation_predictions
 from reproduce.formatting import format_quoted
 from reproduce.io.cells import is_missing
+from reproduce.io.inference.columns import DROPPED
 from reproduce.io.schema import Schema
 from reproduce.options import TableSource
 from reproduce.stats.curves import Curve, compute_ellipse
@@ -101,12 +102,20 @@ def select_score_result(summary: Summary, reducer: str | None) -> CVResult | Non
     return results[reducer]
 
 
-def load_sample_names(summary: Summary) -> list[str] | None:
-    """Return the test samples' values in the first identifier column, if there is one."""
-    for texts in _load_passthrough_columns(summary).values():
-        is_unique = all(texts) and len(set(texts)) == len(texts)
-        if is_unique and not any(_parse_number(text) % 1 > 0 for text in texts):  # a measurement
-            return texts
+def load_sample_names(summary: Summary) -> SampleColumn | None:
+    """Return the first column that identifies the test samples, or None if there is none.
+
+    A column that the user dropped is never used, because it may identify patients and the figures
+    are made to be shared.
+    """
+    schema = summary.run.schema
+    assert schema
+    allowed = {c.name for c in schema.columns if c.role == "left out" and c.reason != DROPPED}
+    for name, texts in _load_passthrough_columns(summary).items():
+        is_identifier = name in allowed and all(texts) and len(set(texts)) == len(texts)
+        # A column with fractional numbers holds measurements.
+        if is_identifier and not any(_parse_number(text) % 1 > 0 for text in texts):
+            return SampleColumn(name, texts, np.arange(len(texts)))
     return None
 
 

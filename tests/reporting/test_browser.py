@@ -236,7 +236,7 @@ def test_pointing_at_a_cross_names_the_misclassified_sample(cli):
     frame["kind"], frame["id"] = classes[codes], [f"{hostile_text} {i}" for i in range(60)]
     frame.to_csv("table.csv", index=False)
     methods = "--reducers=lda,pca", "--classifiers=linear-svm", "--permutations=0"
-    cli("run", "--train=table.csv", "--label=kind", "--drop=id", *methods)
+    cli("run", "--train=table.csv", "--label=kind", *methods)
     cli("report")
     expected = f"{hostile_text} 17\ntrue: {classes[0]}\npredicted: control"
     image, tooltip = ".gallery:not(.unselected) img", ".tooltip:not([hidden])"

@@ -114,10 +114,10 @@ def test_figures_agree_with_the_table(cli):
     frame["weight"] = np.linspace(50.5, 90.5, 90).round(2)
     frame["plate"] = [10, 9, None] * 30
     frame["sample"] = [f"s{number}" for number in range(90)]
-    dropped = "--drop=weight", "--drop=plate", "--drop=sample"
+    dropped = "--drop=weight", "--drop=plate"
     summary = run_table(cli, frame, "pca", "--no-scale", *dropped)
     tested = frame.iloc[summary.recommended.arrays.test_indices]
-    assert load_sample_names(summary) == tested["sample"].tolist()
+    assert load_sample_names(summary).categories == tested["sample"].tolist()
 
     pca, rows = PCA(2).fit(features), pd.DataFrame(make_row_table(summary))
     variances = select_score_result(summary, None).arrays.explained_variance

@@ -33,7 +33,7 @@ from reproduce.reporting.tables.study import make_study_sections
 from reproduce.reporting.tables.summary import make_summary_section
 from reproduce.storage.records import RunQuery
 from reproduce.storage.store import Store
-from reproduce.tabular.scores import list_column_names, load_sample_column
+from reproduce.tabular.scores import list_column_names, load_sample_column, load_sample_names
 from reproduce.tabular.summary import Summary, summarize_results
 
 _PAGE_DPI, _PRINT_DPI = 170, 300
@@ -45,7 +45,8 @@ class SummaryPart(NamedTuple):
     summary: Summary
     section: Section
     figures: SummaryFigures
-    samples: dict[str, object]  # what the tooltips say
+    samples: dict[str, object]  # the data of the tooltips
+    embedded_columns: list[str]  # the table's columns that the tooltips show, besides the label
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,8 +105,12 @@ def _make_summary_parts(summaries: list[Summary], color_by: str | None) -> list[
     parts = []
     for summary in summaries:
         column = load_sample_column(summary, str(color_by)) if summary in colored else None
-        figures, samples = make_summary_figures(summary, column), describe_samples(summary, column)
-        parts.append(SummaryPart(summary, make_summary_section(summary), figures, samples))
+        figures, names = make_summary_figures(summary, column), load_sample_names(summary)
+        samples = describe_samples(summary, names, column)
+        embedded = [source.name for source in (names, column) if source and figures.by_reducer]
+        parts.append(
+            SummaryPart(summary, make_summary_section(summary), figures, samples, embedded)
+        )
     return parts
 
 

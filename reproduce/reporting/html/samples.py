@@ -4,16 +4,18 @@ from base64 import b64encode
 
 import numpy as np
 
-from reproduce.tabular.scores import SampleColumn, load_row_numbers, load_sample_names
+from reproduce.tabular.scores import SampleColumn, load_row_numbers
 from reproduce.tabular.summary import Summary
 
 _NOT_DRAWN = 0xFFFF
 
 
-def describe_samples(summary: Summary, column: SampleColumn | None) -> dict[str, object]:
+def describe_samples(
+    summary: Summary, names: SampleColumn | None, column: SampleColumn | None
+) -> dict[str, object]:
     """Return each test sample's name, row number and classes, and its value in `column`."""
     return {
-        "names": load_sample_names(summary),
+        "names": names and names.categories,
         "rows": load_row_numbers(summary),
         "classes": summary.recommended.class_names,
         "labels": summary.predictions.labels.tolist(),

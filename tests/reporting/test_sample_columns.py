@@ -1,0 +1,58 @@
+"""Which of a table's columns reach the page, and how `--color-by` reads a feature."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+RUN_COMMAND = (
+    *("run", "--train=table.csv", "--label=kind", "--permutations=0"),
+    *("--reducers=pca", "--dims=2", "--classifiers=logistic"),
+)
+
+
+@pytest.fixture
+def frame():
+    """Return two separated classes with one mislabelled sample, which a score plot annotates."""
+    rng, codes = np.random.RandomState(0), np.arange(40) % 2
+    X = rng.normal(size=(40, 3)) + 6 * codes[:, None]
+    codes[17] = 0
+    return pd.DataFrame(X.round(4), columns=["a", "b", "c"]).assign(
+        kind=np.array(["bénin", "malin"])[codes],
+        patient_name=[f"Confidential {number}" for number in rng.permutation(40)],
+    )
+
+
+def write_report(cli, *options):
+    """Return the messages of `report`, and the text of the page and of all figures."""
+    messages = cli("report", "--figures=figures", "--figure-format=svg", *options).stderr
+    paths = [Path("report.html"), *Path("figures").iterdir()]
+    return messages, "".join(path.read_text("utf-8") for path in paths)
+
+
+def test_report_lists_the_identifier_column_until_it_is_dropped(cli, frame):
+    frame.to_csv("table.csv", index=False)
+    cli(*RUN_COMMAND)
+    messages, text = write_report(cli)
+    assert "Confidential" in text and "'patient_name'" in messages
+
+    cli(*RUN_COMMAND, "--drop=patient_name")
+    messages, text = write_report(cli)
+    assert "Confidential" not in text and "patient_name" not in messages
+
+
+def test_another_identifier_names_the_points_instead_of_a_dropped_column(cli, frame):
+    frame["id"] = [f"specimen-{number}" for number in range(40)]
+    frame.to_csv("table.csv", index=False)
+    cli(*RUN_COMMAND, "--drop=patient_name")
+    messages, text = write_report(cli)
+    assert "Confidential" not in text and ">specimen-17<" in text
+    assert "'id'" in messages and "patient_name" not in messages
+    assert "'patient_name'" in write_report(cli, "--color-by=patient_name")[0]
+
+
+def test_dropped_group_column_names_no_point(cli, frame):
+    frame.to_csv("table.csv", index=False)
+    cli(*RUN_COMMAND, "--group=patient_name", "--drop=patient_name")
+    assert "Confidential" not in write_report(cli)[1]
