@@ -7,7 +7,7 @@ from reproduce.errors import ReproduceError
 from reproduce.experiment.request import Request
 from reproduce.experiment.results import CVResult, filter_study, load_results
 from reproduce.experiment.running.task_queue import TaskQueue
-from reproduce.options import is_frame, normalize_method_name
+from reproduce.options import normalize_method_name
 from reproduce.reporting.formats.csv import make_result_rows
 from reproduce.reporting.tables.layout import make_run_sections
 from reproduce.reporting.tables.study import make_study_sections
@@ -39,7 +39,7 @@ class RunResult:
     def __init__(self, queue: TaskQueue, request: Request, *, dry_run: bool) -> None:
         tested = request.train if request.test is None else request.test
         self._index = None if request.transpose else getattr(tested, "index", None)  # of pandas
-        self._source = request.train if is_frame(request.train) else None  # the store lacks it
+        self._request = request  # `plot` reads a feature from its table
         self._queue, self._store, self._dry_run = queue, queue.store, dry_run
         self._missing_keys = {task.key for task in queue.missing_tasks}
         self.runs: list[Run] = list(dict.fromkeys(plan.run for plan in queue.plans))
@@ -133,9 +133,12 @@ class RunResult:
             A column of your table. By default, the label.
         """
         from reproduce.reporting.figures.summary import make_score_figure
+        from reproduce.tabular.scores import load_sample_column
 
-        reducer = reducer and normalize_method_name(reducer)
-        figure = make_score_figure(self._summary, reducer, color_by, self._source)
+        column = load_sample_column(self._summary, color_by, self._request) if color_by else None
+        figure = make_score_figure(
+            self._summary, reducer and normalize_method_name(reducer), column
+        )
         return _draw_figure(ax, figure, "there is no score plot, as no reducer has finished.")
 
     def plot_loadings(self, ax: "Axes | None" = None, *, reducer: str | None = None) -> "Axes":

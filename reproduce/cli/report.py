@@ -2,6 +2,7 @@
 
 import shlex
 from pathlib import Path
+from typing import Any
 
 import click
 from msgspec import json
@@ -9,12 +10,14 @@ from msgspec.structs import asdict
 
 from reproduce.cli import options
 from reproduce.errors import UsageError
+from reproduce.experiment.request import Request
 from reproduce.experiment.results import load_results
 from reproduce.files import (
     validate_suffix,
     write_unless_edited,
 )
 from reproduce.formatting import format_quoted
+from reproduce.options import FileOptions
 from reproduce.reporting.formats.csv import describe_formulas, render_columns
 from reproduce.storage.input_files import validate_output_path
 from reproduce.storage.records import RunQuery
@@ -35,6 +38,7 @@ from reproduce.storage.store import Store
     help="Of those files. Default: png, at 300 dots an inch.",
 )
 @click.option("--color-by", metavar="COLUMN", help="Colour the score plots by it, not by class.")
+@options.add_struct_options(FileOptions)
 @options.add_query_options
 def report(
     store: Store,
@@ -43,8 +47,12 @@ def report(
     figures: Path | None,
     figure_format: str | None,
     color_by: str | None,
+    **layout: Any,
 ) -> None:
     """Write the stored results as one self-contained HTML page.
+
+    If --color-by names a feature, the training file is read again. The options from --encoding to
+    --missing then describe that file, as in `reproduce run`.
 
     \b
     Examples:
@@ -63,8 +71,10 @@ def report(
     arguments = [f"--run={prefix}" for prefix in filters.pop("id_prefixes")]
     arguments += [f"--{name}={value}" for name, value in filters.items() if value is not None]
     arguments += [] if color_by is None else [f"--color-by={color_by}"]
+    request = Request(**layout)
+    arguments += shlex.split(request.format_command().removeprefix("reproduce run"))
     command = shlex.join(["reproduce", "report", *arguments])
-    page = build_page(store, load_results(store, *runs), query, command, color_by)
+    page = build_page(store, load_results(store, *runs), query, command, color_by, request)
     files = {output: render_page(page)}
     if figures:
         files |= {

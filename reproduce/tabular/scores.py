@@ -11,13 +11,14 @@ from reproduce.experiment.results import CVResult, group_results
 from reproduce.experiment.selection import find_candidates, get_validation_predictions
 from reproduce.formatting import format_quoted
 from reproduce.io.cells import is_missing
+from reproduce.io.dataset import hash_rows
 from reproduce.io.inference.columns import DROPPED
+from reproduce.io.new_rows import read_new_rows
 from reproduce.io.schema import Schema
-from reproduce.options import TableSource
+from reproduce.options import TableOptions, is_frame
 from reproduce.stats.curves import Curve, compute_ellipse
 from reproduce.stats.estimates import SIGNIFICANCE_LEVEL
 from reproduce.stats.predictions import pool_losses
-from reproduce.tabular.feature_values import load_feature_values
 from reproduce.tabular.summary import Summary
 
 _MAX_NUMERIC_CATEGORIES = 10  # a column with no more distinct numbers is categorical
@@ -133,10 +134,8 @@ def list_column_names(summary: Summary) -> list[str]:
     return [*_load_passthrough_columns(summary), *(f.name for f in summary.run.features)]
 
 
-def load_sample_column(
-    summary: Summary, name: str, source: TableSource | None = None
-) -> SampleColumn:
-    """Load a passthrough column, or read a feature from `source`, by default the training file."""
+def load_sample_column(summary: Summary, name: str, options: TableOptions) -> SampleColumn:
+    """Return the column `name`. A feature is read from the training table, using `options`."""
     schema, columns = summary.run.schema, _load_passthrough_columns(summary)
     assert schema
     if name in columns:
@@ -145,12 +144,37 @@ def load_sample_column(
     if feature is None:
         choices = format_quoted(list_column_names(summary), _MAX_LISTED_COLUMNS)
         raise UsageError(f"there is no column {name!r} to colour by. There are {choices}.")
-    values = load_feature_values(summary.recommended, schema.features.index(feature), source)
+    values = _read_feature_values(summary.recommended, schema.features.index(feature), options)
     texts = [
         "" if math.isnan(v) else feature.categories[int(v)] if feature.categories else f"{v:.10g}"
         for v in values.tolist()
     ]
     return _parse_column(name, texts, Schema(columns=()), is_categorical=bool(feature.categories))
+
+
+def _read_feature_values(result: CVResult, index: int, options: TableOptions) -> np.ndarray:
+    """Return the test samples' values of the feature at `index`, which the store lacks.
+
+    They are read from `options.train` if that is a data frame, and otherwise from the run's
+    training file. Samples are matched by their stored hashes, so an edited table raises UsageError
+    instead of giving wrong values.
+    """
+    run, store = result.run, result.store
+    assert run.schema
+    prefix = f"{run.features[index].name!r} is a feature, whose values are not stored, and"
+    if run.test_scheme == "given":
+        raise UsageError(f"{prefix} the run has a test set. Colour by a column that is no feature.")
+    source = options.train if is_frame(options.train) else store.results_dir / (run.path or "")
+    key = result.repeats[0].training_data_key
+    if not (key and (is_frame(source) or source.is_file())):
+        raise UsageError(f"{prefix} the training table is not available.")
+    X = read_new_rows(source, run.schema, options).X
+    rows = {row_hash: row for row, row_hash in enumerate(hash_rows(X).tolist())}
+    hashes = store.arrays(key)["row_hashes"][result.arrays.test_indices].tolist()
+    if not rows.keys() >= set(hashes):
+        raise UsageError(f"{prefix} the training table has changed since the run.")
+    values = X[[rows[row_hash] for row_hash in hashes]][:, [index]]
+    return np.ravel(values if isinstance(values, np.ndarray) else values.toarray())
 
 
 def _load_passthrough_columns(summary: Summary) -> dict[str, list[str]]:

@@ -10,6 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import scale
 
 from reproduce.errors import UsageError
+from reproduce.options import TableOptions
 from reproduce.reporting.figures.rendering import draw_panel
 from reproduce.reporting.figures.scatter import plot_classes
 from reproduce.reporting.figures.summary import (
@@ -140,16 +141,19 @@ def test_figures_agree_with_the_table(cli):
     counts = [int(text.get_text()) for text in draw_figure(make_confusion_figure(summary)).texts]
     assert counts == pd.crosstab(rows.kind, rows.predicted).to_numpy().ravel().tolist()
 
-    legend = make_score_figure(summary, color_by="plate").legend
+    def load_column(name):
+        return load_sample_column(summary, name, TableOptions())
+
+    legend = make_score_figure(summary, column=load_column("plate")).legend
     assert [entry.name for entry in legend] == ["9.0", "10.0", "(missing)"]
     for name in "weight", "f2":
-        np.testing.assert_allclose(load_sample_column(summary, name).numbers, tested[name])
-    assert len(draw_figure(make_score_figure(summary, color_by="f2")).figure.axes) == 2
+        np.testing.assert_allclose(load_column(name).numbers, tested[name])
+    assert len(draw_figure(make_score_figure(summary, column=load_column("f2"))).figure.axes) == 2
     with pytest.raises(UsageError, match=r"'plates'.*'plate'.*'f0'"):
-        make_score_figure(summary, color_by="plates")
+        load_column("plates")
     for make_figure in make_score_figure, make_loading_figure:
         with pytest.raises(UsageError, match=r"'mac'.*'pca'"):
             make_figure(summary, "mac")
     frame.assign(f2=frame.f2 + 1).to_csv("table.csv", index=False)
     with pytest.raises(UsageError, match="changed"):
-        make_score_figure(summary, color_by="f2")
+        load_column("f2")

@@ -5,6 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
+
+import reproduce
 
 RUN_COMMAND = (
     *("run", "--train=table.csv", "--label=kind", "--permutations=0"),
@@ -56,3 +59,20 @@ def test_dropped_group_column_names_no_point(cli, frame):
     frame.to_csv("table.csv", index=False)
     cli(*RUN_COMMAND, "--group=patient_name", "--drop=patient_name")
     assert "Confidential" not in write_report(cli)[1]
+
+
+def test_report_accepts_the_encoding_that_its_error_recommends(cli, frame):
+    frame.to_csv("table.csv", index=False, encoding="cp1252")
+    cli(*RUN_COMMAND, "--encoding=cp1252")
+    assert "--encoding" in cli("report", "--color-by=a", code=1).stderr
+    cli("report", "--color-by=a", "--encoding=cp1252")
+    page = Path("report.html").read_text("utf-8")
+    assert "scores, by a" in page and "<span>--color-by=a</span> <span>--encoding" in page
+
+
+def test_plot_reads_a_feature_with_the_encoding_of_the_run(cli, frame):
+    frame.to_csv("table.csv", index=False, encoding="cp1252")
+    methods = {"reducers": "pca", "dims": 2, "classifiers": "logistic", "permutations": 0}
+    result = reproduce.run("table.csv", label="kind", encoding="cp1252", **methods)
+    _, color_bar = result.plot(Figure().subplots(), color_by="a").figure.axes
+    assert color_bar.get_ylabel() == "a"

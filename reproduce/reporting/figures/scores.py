@@ -44,7 +44,7 @@ def make_reducer_scores(summary: Summary, result: CVResult, column: SampleColumn
     if is_complete:
         is_misclassified = predictions.predicted[0] != predictions.labels
         if 0 < is_misclassified.sum() <= _MAX_ANNOTATED and (ids := load_sample_names(summary)):
-            annotations = {int(i): ids.categories[i] for i in np.flatnonzero(is_misclassified)}
+            annotations = {i: ids.categories[i] for i in np.flatnonzero(is_misclassified).tolist()}
     if column and is_complete:
         labels, names, values = column.codes, list(column.categories), column.numbers
         if values is not None:

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from reproduce.errors import UsageError
 from reproduce.formatting import capitalize_first, format_quoted
-from reproduce.options import TableSource
 from reproduce.reporting.figures.figure import Figure
 from reproduce.reporting.figures.performance import (
     make_calibration_figure,
@@ -18,7 +17,6 @@ from reproduce.reporting.figures.scores import make_model_loadings, make_reducer
 from reproduce.tabular.scores import (
     SampleColumn,
     find_score_results,
-    load_sample_column,
     select_score_result,
 )
 from reproduce.tabular.summary import Summary
@@ -57,19 +55,11 @@ def make_summary_figures(summary: Summary, column: SampleColumn | None = None) -
 
 
 def make_score_figure(
-    summary: Summary,
-    reducer: str | None = None,
-    color_by: str | None = None,
-    source: TableSource | None = None,
+    summary: Summary, reducer: str | None = None, column: SampleColumn | None = None
 ) -> Figure | None:
-    """Make a reducer's score plot, by default that of the exported x and y, if there is any.
-
-    If `color_by` is a feature, it is read from `source`, by default the training file.
-    """
-    if (result := select_score_result(summary, reducer)) is None:
-        return None
-    column = None if color_by is None else load_sample_column(summary, color_by, source)
-    return make_reducer_scores(summary, result, column)
+    """Make the score plot of `reducer`, by default the first, coloured by `column` if given."""
+    result = select_score_result(summary, reducer)
+    return make_reducer_scores(summary, result, column) if result else None
 
 
 def make_loading_figure(summary: Summary, reducer: str | None = None) -> Figure | None:

@@ -13,6 +13,7 @@ from reproduce.experiment.methods.registry import METHODS
 from reproduce.experiment.names import format_run_name, format_run_title
 from reproduce.experiment.ranking import rank_pipelines
 from reproduce.experiment.results import CVResult, filter_study, group_results
+from reproduce.options import TableOptions
 from reproduce.papers.assessment import Assessment, Finding, assess_papers
 from reproduce.papers.published import get_published, select_latest, sort_as_published
 from reproduce.reporting.claims_text import format_difference
@@ -95,7 +96,9 @@ class Page:
         return f"claim-{1 + [f for paper in self.papers for f in paper.findings].index(finding)}"
 
 
-def _make_summary_parts(summaries: list[Summary], color_by: str | None) -> list[SummaryPart]:
+def _make_summary_parts(
+    summaries: list[Summary], color_by: str | None, options: TableOptions
+) -> list[SummaryPart]:
     """`color_by` applies to the tables that have that column, of which there must be one."""
     if color_by is not None and not summaries:
         raise UsageError("--color-by is for a run on your own table, and none is selected.")
@@ -104,7 +107,7 @@ def _make_summary_parts(summaries: list[Summary], color_by: str | None) -> list[
         colored = [s for s in summaries if color_by in list_column_names(s)] or summaries
     parts = []
     for summary in summaries:
-        column = load_sample_column(summary, str(color_by)) if summary in colored else None
+        column = load_sample_column(summary, str(color_by), options) if summary in colored else None
         figures, names = make_summary_figures(summary, column), load_sample_names(summary)
         samples = describe_samples(summary, names, column)
         embedded = [source.name for source in (names, column) if source and figures.by_reducer]
@@ -119,9 +122,14 @@ def build_page(
     stored: list[CVResult],
     query: RunQuery,
     command: str,
-    color_by: str | None = None,
+    color_by: str | None,
+    options: TableOptions,
 ) -> Page:
-    """Show the runs that the verdicts rest on, and each data set's latest under each protocol."""
+    """Return the page of the runs behind the verdicts, and each data set's latest by protocol.
+
+    The score plots are coloured by the column `color_by`. If that is a feature, `options` describes
+    the layout of the training file.
+    """
     papers = list(assess_papers(stored, query))
     assessed = [result for paper in papers for result in paper.results]
     papers = papers if assessed else []
@@ -135,7 +143,7 @@ def build_page(
     results = sort_as_published(dict.fromkeys([*assessed, *latest]))
     by_run = group_results(filter_study(results, None), lambda result: result.run)
     tables = (summarize_results(table) for run, table in by_run.items() if run.schema)
-    summaries = _make_summary_parts(list(filter(None, tables)), color_by)
+    summaries = _make_summary_parts(list(filter(None, tables)), color_by, options)
     summarized = {part.summary.run for part in summaries}
     runs = make_run_sections(results, compare=True)
     by_section = {f"run-{r.short_id}": table for r, table in by_run.items() if r not in summarized}
