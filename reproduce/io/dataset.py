@@ -64,6 +64,12 @@ class Dataset:
         names = make_feature_names(X_train.shape[1]) if features is None else tuple(features)
         return cls(X_train, y_train, X_test, y_test, classes, names)
 
+    @property
+    def measurement_indices(self) -> list[int]:
+        """The indices of the numeric features that are not from the sample sheet."""
+        schema = self.schema or Schema.from_features(self.features, self.categories)
+        return schema.measurement_indices
+
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the content, whatever its byte order, memory layout or index type."""

@@ -7,6 +7,7 @@ from scipy.special import bdtrc
 from reproduce.formatting import format_count, format_list, format_quoted, format_rows
 from reproduce.io.encoding import EncodedTable
 from reproduce.io.schema import Schema
+from reproduce.numerics.compositions import normalize_samples
 
 _RANGE_MARGIN = 0.25  # the fraction of the training range by which an outlier exceeds it
 _MIN_BASE_RATE = 0.01  # of anomalous values in a feature, even if the training data has none
@@ -23,7 +24,8 @@ def detect_shift(
     sparse_warnings, sparse_notes = _describe_unseen_indices(encoded)
     if not isinstance(encoded.X, np.ndarray):
         return sparse_warnings, sparse_notes
-    features, X = schema.features, encoded.X
+    features = schema.features
+    X = normalize_samples(encoded.X, schema.measurement_indices, schema.normalize)
     low, high = np.array(schema.feature_ranges, float).T
     margin = _RANGE_MARGIN * (high - low)
     outliers, missing = (low - margin > X) | (high + margin < X), np.isnan(X)

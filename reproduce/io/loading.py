@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from msgspec import structs
 
-from reproduce.errors import ReproduceError
+from reproduce.errors import ReproduceError, UsageError
 from reproduce.formatting import format_rows, join_with_and
 from reproduce.io import cells, encoding, messages
-from reproduce.io.dataset import Dataset
+from reproduce.io.dataset import Dataset, Matrix
 from reproduce.io.distribution_shift import detect_shift
 from reproduce.io.groups import assign_groups
 from reproduce.io.inference import columns, footer, labels
@@ -29,6 +29,7 @@ from reproduce.io.table import (
     raise_problems,
     select_rows,
 )
+from reproduce.numerics.compositions import normalize_samples
 from reproduce.options import TableOptions
 
 
@@ -38,13 +39,15 @@ class _RowMasks(NamedTuple):
     is_summary: np.ndarray
 
 
-def load_user_data(options: TableOptions) -> Dataset:
+def load_user_data(options: TableOptions, normalize: str | None = None) -> Dataset:
     """Read a training table and an optional test table, and encode both by one inferred schema.
 
     Parameters
     ----------
     options : TableOptions
         The files or data frames, and the options that override what would be inferred.
+    normalize : {"total", "clr"} or None, default=None
+        The method of `--normalize`. It applies to the schema's statistics, and not to the matrices.
 
     Returns
     -------
@@ -69,11 +72,13 @@ def load_user_data(options: TableOptions) -> Dataset:
     except ReproduceError as error:
         hint = "Or give such a column to --drop or to --category."
         raise ReproduceError(f"{error}\n{hint}") from error
-    X = encoded.X
+    X, schema = encoded.X, structs.replace(schema, normalize=normalize)
     if isinstance(X, np.ndarray):
         numeric = {index for index, option in column_options.items() if option == "number"}
         schema = _add_sentinels(schema, X, {name for name in indices if indices[name] in numeric})
         encoding.mask_sentinels(schema, X)
+    _validate_normalization(schema, X)
+    if isinstance(X, np.ndarray):
         schema = _add_feature_statistics(schema, X)
     y = _extract_labels(schema, train, encoded.indices)
     group_ids = _extract_group_ids(schema, train, encoded.indices)
@@ -215,8 +220,25 @@ def _add_sentinels(schema: Schema, X: np.ndarray, exempt_names: set[str]) -> Sch
     return structs.replace(schema, columns=schema_columns, masks_unseen_sentinels=True)
 
 
+def _validate_normalization(schema: Schema, X: Matrix) -> None:
+    """Raise UsageError if `schema.normalize` cannot be applied to the measurements in `X`."""
+    if schema.normalize is None:
+        return
+    measurements = schema.measurement_indices
+    if len(measurements) < 2:
+        raise UsageError("--normalize needs at least two numeric features.")
+    if schema.normalize == "clr" and not isinstance(X, np.ndarray):
+        raise UsageError("--normalize clr would make sparse data dense. Give --normalize total.")
+    if len(negative := np.intersect1d((X < 0).nonzero()[1], measurements)):
+        raise UsageError(
+            f"--normalize is for counts or intensities, but {schema.features[negative[0]].name!r} "
+            "has a negative value. Leave out the option, or give that column to --drop."
+        )
+
+
 def _add_feature_statistics(schema: Schema, X: np.ndarray) -> Schema:
-    """Return the schema with each feature's range and missing fraction."""
+    """Return the schema with each feature's range after normalization, and its missing fraction."""
+    X = normalize_samples(X, schema.measurement_indices, schema.normalize)
     minima, maxima = np.fmin.reduce(X).tolist(), np.fmax.reduce(X).tolist()
     statistics = zip(minima, maxima, np.isnan(X).mean(axis=0).tolist(), strict=True)
     updated = []
@@ -287,6 +309,7 @@ def _add_test_set(
         raise ReproduceError(f"{title} has no row with a label, so it cannot test a model.")
     all_rows, table = table, select_rows(table, is_sample)
     encoded = encoding.encode_table(schema, table, indices)
+    _validate_normalization(schema, encoded.X)
     group_ids = _extract_group_ids(schema, table, encoded.indices)
     y = _extract_labels(schema, table, encoded.indices)
     groups, _, _ = assign_groups(encoded.X, y, data.features, group_ids, folds)

@@ -41,8 +41,9 @@ class Column(Struct, frozen=True, kw_only=True, omit_defaults=True):
     role: Role = "number"
     reason: str = ""  # for the role; it completes "because ..."
     categories: tuple[str, ...] = ()
+    is_covariate: bool = False  # whether it comes from the sample sheet
     sentinels: tuple[float, ...] = ()  # the numbers that mark a missing value in this column
-    # Statistics of the training data, for detecting distribution shift.
+    # Statistics of the training data after `Schema.normalize`, for detecting distribution shift.
     low: float | None = None
     high: float | None = None
     missing_fraction: float | None = field(default=None, name="gaps")
@@ -58,6 +59,7 @@ class Schema(Struct, frozen=True, kw_only=True):
     missing: tuple[str, ...] = ()  # as in FileOptions
     # Whether a value like −9999 in new rows is missing, if it is far outside the training range.
     masks_unseen_sentinels: bool = False
+    normalize: str | None = None  # the method of `--normalize`
     classes: tuple[str, ...] = ()  # in the order of their codes
     label_type: LabelType = "text"
     needed: frozenset[str] | None = None  # if a model uses only some features, their names
@@ -84,6 +86,11 @@ class Schema(Struct, frozen=True, kw_only=True):
     def required_features(self) -> list[Column]:
         """The features that new rows must have."""
         return [f for f in self.features if self.needed is None or f.name in self.needed]
+
+    @property
+    def measurement_indices(self) -> list[int]:
+        """The indices of the numeric features that are not from the sample sheet."""
+        return [i for i, f in enumerate(self.features) if f.role == "number" and not f.is_covariate]
 
     @property
     def feature_ranges(self) -> list[tuple[float | None, float | None]]:

@@ -6,13 +6,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.preprocessing import MaxAbsScaler, normalize
+from sklearn.preprocessing import MaxAbsScaler
 from sklearn.utils import Tags
 
-from reproduce.errors import ReproduceError
 from reproduce.io.dataset import Matrix, select_frequent_categories
 from reproduce.numerics.outliers import find_varying_features
 from reproduce.numerics.validation import check_is_fitted, require_choice, validate_data
+from reproduce.preprocessing.normalization import normalize_samples
 from reproduce.preprocessing.statistics import (
     compress_tails,
     compute_medians_and_deviations,
@@ -48,8 +48,10 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     standardise : bool, default=True
         If False, numeric features keep their values, and indicators are 0 or 1.
     normalize : {"total", "clr"} or None, default=None
-        First divide each sample's numeric values by their sum, or take their centred log-ratios.
-        The values must not be negative. "clr" replaces zeros with `pseudocount_`.
+        First divide each sample's measurements by their sum, or take their centred log-ratios, as
+        `normalize_samples` does. The measurements must not be negative.
+    covariates : sequence of int, default=()
+        The indices of the numeric features that are not measurements, which are not normalized.
 
     Attributes
     ----------
@@ -61,8 +63,6 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         The median and 2d of each numeric feature.
     fill_, mean_, scale_, varies_ : ndarray of shape (n_outputs,)
         The imputed value, the offset, the divisor, and whether the output is not constant.
-    pseudocount_ : float
-        Half of the least positive numeric value in the training data. Only with "clr".
     sparse_ : bool
         Whether the training data was sparse.
 
@@ -78,10 +78,12 @@ class Preprocessor(TransformerMixin, BaseEstimator):
         categorical: Sequence[int] = (),
         standardise: bool = True,
         normalize: str | None = None,
+        covariates: Sequence[int] = (),
     ) -> None:
         self.categorical = categorical
         self.standardise = standardise
         self.normalize = normalize
+        self.covariates = covariates
 
     def fit(self, X: Any, y: Any = None) -> Self:
         X = self._validate_input(X, reset=True)
@@ -114,32 +116,19 @@ class Preprocessor(TransformerMixin, BaseEstimator):
             dtype=np.float64,
             ensure_all_finite="allow-nan",
         )
-        return X if self.normalize is None else self._normalize_samples(X, reset=reset)
-
-    def _normalize_samples(self, X: Matrix, *, reset: bool) -> Matrix:
-        require_choice(
-            "normalize", self.normalize, ("total",) if sparse.issparse(X) else ("total", "clr")
-        )
-        if (X < 0).sum():
-            raise ReproduceError(
-                f"normalize={self.normalize!r} needs values that are not negative."
-            )
-        if sparse.issparse(X):
-            X = X.copy()
-            X.data = np.nan_to_num(X.data)
-            return normalize(X, "l1", copy=False)
-        X, is_number = X.copy(), ~np.isin(np.arange(X.shape[1]), self.categorical)
-        numbers = X[:, is_number]
-        if self.normalize == "total":
-            totals = np.nansum(numbers, axis=1, keepdims=True)
-            X[:, is_number] = numbers / np.where(totals > 0, totals, 1)
+        if self.normalize is None:
             return X
+        if sparse.issparse(X) and not (reset or self.sparse_):
+            X = X.toarray()
+        methods = ("total",) if sparse.issparse(X) else ("total", "clr")
+        require_choice("normalize", self.normalize, methods)
+        is_measurement = ~np.isin(np.arange(X.shape[1]), [*self.categorical, *self.covariates])
+        # A model that was stored before revision 4 has a fitted replacement for zeros.
         if reset:
-            self.pseudocount_ = float(numbers[numbers > 0].min() if (numbers > 0).any() else 1) / 2
-        logs = np.log(np.where(numbers == 0, self.pseudocount_, numbers))
-        counts = np.maximum((~np.isnan(logs)).sum(axis=1, keepdims=True), 1)
-        X[:, is_number] = logs - np.nansum(logs, axis=1, keepdims=True) / counts
-        return X
+            self.__dict__.pop("pseudocount_", None)
+        if pseudocount := getattr(self, "pseudocount_", None):
+            X = np.where(is_measurement & (X == 0), pseudocount, X)
+        return normalize_samples(X, np.flatnonzero(is_measurement).tolist(), self.normalize)
 
     def _plan_outputs(self, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
         if len(self.categorical) and self.sparse_:

@@ -46,4 +46,5 @@ def _describe_values(column: Column, schema: Schema) -> str:
         text = format_quoted(column.categories, 3)
     elif column.low is not None:
         text = f"{column.low:g} to {column.high:g}"
+        text += " after --normalize" if schema.normalize and not column.is_covariate else ""
     return f"{text}; {column.missing_fraction:.1%} missing" if column.missing_fraction else text

@@ -37,11 +37,9 @@ def create_table_plan(file: ExperimentFile, request: Request, name: str, store: 
             "may. Remove chosen_on_test from it, or start from `reproduce show holdout`."
         )
     options = request if request.train is not None else _resolve_paths(file, name)
-    dataset, cv = load_user_data(options), file.experiment.get_cv(name)
+    dataset, cv = load_user_data(options, request.normalize), file.experiment.get_cv(name)
     if cv.first and not (len(dataset.y_test) and cv.first < len(dataset.y_train)):
         raise UsageError(f"{file.name}: split.first needs a test file, and samples to validate.")
-    if request.normalize:
-        _validate_normalization(dataset, request.normalize)
     sources = (getattr(options, key) for key in SOURCE_OPTIONS)
     paths = [source for source in sources if isinstance(source, Path) and source.is_file()]
     counts = np.bincount(dataset.y_train)
@@ -86,20 +84,6 @@ def _find_class(dataset: Dataset, name: str | None) -> str | None:
     raise UsageError(
         f"--positive {name!r} is not a class. There are {format_quoted(dataset.classes)}."
     )
-
-
-def _validate_normalization(dataset: Dataset, method: str) -> None:
-    numeric = [i for i, name in enumerate(dataset.features) if name not in dataset.categories]
-    if len(numeric) < 2:
-        raise UsageError("--normalize needs at least two numeric features.")
-    if method == "clr" and not isinstance(dataset.X_train, np.ndarray):
-        raise UsageError("--normalize clr would make sparse data dense. Give --normalize total.")
-    for X in dataset.X_train, dataset.X_test:
-        if len(columns := (X < 0).nonzero()[1]):
-            raise UsageError(
-                f"--normalize is for counts or intensities, but {dataset.features[columns[0]]!r} "
-                "has a negative value. Leave out the option, or give that column to --drop."
-            )
 
 
 def _describe_folds(run: Run, dataset: Dataset, cv: CVSpec) -> Run:

@@ -162,9 +162,8 @@ def test_normalization_is_within_samples_and_skips_categories(normalize):
     if normalize == "total":
         expected = numbers / numbers.sum(axis=1, keepdims=True)
     else:
-        expected = np.log(
-            np.maximum(numbers, 0.5) / gmean(np.maximum(numbers, 0.5), axis=1)[:, None]
-        )
+        numbers[2, 1] = 0.65 * 2
+        expected = np.log(numbers / gmean(numbers, axis=1)[:, None])
     np.testing.assert_allclose(actual[:3], expected, atol=1e-12)
     assert np.isfinite(actual).all()
     with pytest.raises(ReproduceError, match="negative"):

@@ -70,7 +70,7 @@ PREPROCESSORS = {
     PREPARE: Method(
         title="preprocessing",
         estimator="reproduce.preprocessing.preprocessor:Preprocessor",
-        revision=3,
+        revision=4,
     ),
     "divide": Method(title="division", estimator="reproduce.preprocessing.scaling:Divide"),
     "tfidf": Method(title="tf-idf", estimator="reproduce.preprocessing.scaling:Tfidf"),

@@ -265,9 +265,11 @@ class Planner:
         """List the layers of settings, from the most general to the most specific."""
         run, request = self.run, self.request
         categorical = [i for i, feature in enumerate(run.features) if feature.role == "category"]
+        covariates = [i for i, feature in enumerate(run.features) if feature.is_covariate]
+        normalization: Params = {"normalize": run.normalize, "covariates": [covariates]}
         return [
             {PREPARE: {"categorical": [categorical], "standardise": run.scaled}},
-            {PREPARE: {"normalize": run.normalize} if run.normalize else {}},
+            {PREPARE: normalization if run.normalize else {}},
             self.experiment.settings,
             self.dataset_spec.settings,
             *block_settings,

@@ -20,6 +20,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from msgspec import structs
 
 from reproduce.errors import UsageError
 from reproduce.formatting import format_rows
@@ -50,6 +51,18 @@ _COMPATIBLE = {
     ("group", "drop"),
     ("keep", "category"),
     ("keep", "number"),
+}
+# The special counters of HTSeq and of STAR.
+_READ_COUNTERS = {
+    "__no_feature",
+    "__ambiguous",
+    "__too_low_aQual",
+    "__not_aligned",
+    "__alignment_not_unique",
+    "N_unmapped",
+    "N_multimapping",
+    "N_noFeature",
+    "N_ambiguous",
 }
 _MIN_ID_ROWS = 10  # fewer rows cannot show that a column is an identifier
 _MAX_LEVELS = 12  # of an ordinal scale that mixes numbers and text, such as 2, 4, more
@@ -139,11 +152,15 @@ def infer_columns(
             column = _exclude_column(name, SAMPLE_SHEET if index else ROW_NAMES)
         elif metadata.layout.has_header and not header_name:
             column = _exclude_column(name, ROW_NAMES)
+        elif option is None and name in _READ_COUNTERS:
+            column = _exclude_column(name, "it counts reads that were assigned to no gene")
         else:
             declared_type = get_declared_type(table, index, values.dtype)
             column = _infer_column(
                 name, values, record_labels, declared_type, option, decimal, na_values
             )
+            if index in metadata.sample_columns:
+                column = structs.replace(column, is_covariate=True)
         columns[index] = column
     return columns
 
