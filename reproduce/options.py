@@ -183,7 +183,10 @@ class FileOptions(Struct, frozen=True, kw_only=True):
         Any, Option("A sample sheet, joined on the samples' names.", parse=parse_source)
     ] = None
     sample_column: Annotated[Text, Option("The column of those names in it.", "COLUMN")] = None
-    missing: Annotated[Texts, Option("It marks a missing value.", "TEXT", parse_texts)] = ()
+    missing: Annotated[
+        Texts,
+        Option("Text or number that marks a missing value, such as -9999.", "TEXT", parse_texts),
+    ] = ()
 
     @classmethod
     def get_options(cls) -> dict[str, Option]:

@@ -103,8 +103,12 @@ def normalize_category(text: str) -> str:
 
 
 @lru_cache
-def _parse_na_values(na_values: tuple[str, ...]) -> tuple[set[str], list[float | None]]:
-    numbers = [parse_number(text.replace(",", ".")) for text in na_values if is_number(text)]
+def _parse_na_values(na_values: tuple[str, ...]) -> tuple[set[str], list[float]]:
+    """Return the comparison keys of `na_values`, and the values of those that are numbers."""
+    numbers = []
+    for text in na_values:
+        with suppress(ValueError):  # unlike `parse_number`, this accepts -Inf
+            numbers.append(float(text.replace("−", "-").replace(",", ".")))
     return set(map(normalize_name, na_values)), numbers
 
 
@@ -147,10 +151,11 @@ def parse_numbers(column: pd.Series, decimal: str, na_values: tuple[str, ...] = 
             return mask_missing(cells.astype(np.float64), na_values)
     codes, uniques = factorize_column(column)
     numbers = [parse_number(value, decimal) for value in uniques]
+    values = mask_missing(np.array(numbers, dtype=np.float64), na_values)  # None becomes NaN
     for code, value in enumerate(uniques):
-        if numbers[code] is None:
-            numbers[code] = math.nan if is_missing(normalize_cell(value), na_values) else math.inf
-    return mask_missing(np.array(numbers, dtype=np.float64), na_values)[codes]
+        if numbers[code] is None and not is_missing(normalize_cell(value), na_values):
+            values[code] = math.inf
+    return values[codes]
 
 
 def count_values(column: pd.Series) -> Counter[str]:

@@ -74,14 +74,6 @@ def detect_shift(
     ]
     if (is_empty := np.isnan(X).all(axis=1)).any():
         notes.append(f"No feature has a value in {format_rows(row_labels[is_empty])}.")
-    for value, (rows, columns) in encoded.unseen_sentinels.items():
-        row_list = format_rows(row_labels[np.unique(rows)])
-        location = f"{format_quoted(names[np.unique(columns)])}, {row_list}"
-        notes.append(
-            f"Read {value:.0f} as a missing value in {location}."
-            if schema.masks_unseen_sentinels
-            else f"If {value:.0f} marks a missing value in {location}, give --missing={value:.0f}."
-        )
     if encoded.unseen_categories:
         details = format_list(
             f"{format_quoted(unseen, 3)} in {name!r}, {format_rows(row_labels[is_unseen])}"

@@ -12,7 +12,6 @@ from reproduce.errors import ReproduceError
 from reproduce.formatting import format_count, format_quoted, format_rows
 from reproduce.io import cells
 from reproduce.io.dataset import Matrix
-from reproduce.io.inference.sentinels import find_unseen_sentinels
 from reproduce.io.names import resolve_names
 from reproduce.io.schema import SVMLIGHT, Column, Schema
 from reproduce.io.table import (
@@ -24,6 +23,7 @@ from reproduce.io.table import (
 )
 
 UNLABELLED, UNKNOWN_CLASS = -1, -2
+_UNSEEN_SENTINELS = [-99, -999, *(sign * (10**n - 1) for n in range(4, 10) for sign in (-1, 1))]
 _CHUNK_ROWS = 4096  # converting in chunks avoids a third copy of the table
 
 
@@ -36,8 +36,6 @@ class EncodedTable:
     # By feature: the mask of the rows with a category unseen in training, and those categories.
     unseen_categories: dict[str, tuple[np.ndarray, list[str]]] = field(default_factory=dict)
     unseen_sparse_indices: Sequence[int] = ()
-    # By value, the row and feature indices of the sentinels that were not seen in training.
-    unseen_sentinels: dict[float, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
 
 def encode_table(
@@ -78,29 +76,19 @@ def encode_table(
     if schema.needed is not None:  # the model ignores the other features
         X_present, X = X, np.full((len(X), len(is_present)), np.nan)
         X[:, is_present] = np.where(np.isinf(X_present), np.nan, X_present)
-    mask_sentinels(schema, X)
-    return EncodedTable(X, indices, unseen, unseen_sentinels=_mask_unseen_sentinels(schema, X))
+    _mask_stored_sentinels(schema, X)
+    return EncodedTable(X, indices, unseen)
 
 
-def mask_sentinels(schema: Schema, X: np.ndarray) -> None:
-    """Replace each feature's sentinel values with NaN, in place."""
+def _mask_stored_sentinels(schema: Schema, X: np.ndarray) -> None:
+    """Replace with NaN, in place, the numbers that an older schema counts as missing."""
     for feature, values in zip(schema.features, X.T, strict=True):
         for sentinel in feature.sentinels:
             values[values == sentinel] = np.nan
-
-
-def _mask_unseen_sentinels(
-    schema: Schema, X: np.ndarray
-) -> dict[float, tuple[np.ndarray, np.ndarray]]:
-    """Locate them by value and, if the schema says so, replace them with NaN in place."""
-    ranges = np.array(schema.feature_ranges, float)
-    if np.isnan(ranges).all():  # this is the training table
-        return {}
-    mask = find_unseen_sentinels(X, *ranges.T)
-    (rows, columns), values = np.nonzero(mask), X[mask]
     if schema.masks_unseen_sentinels:
-        X[mask] = np.nan
-    return {v: (rows[values == v], columns[values == v]) for v in np.unique(values).tolist()}
+        low, high = np.array(schema.feature_ranges, float).T
+        is_far = (low - (high - low) > X) | (high + (high - low) < X)
+        X[is_far & np.isin(X, _UNSEEN_SENTINELS)] = np.nan
 
 
 def encode_labels(schema: Schema, column: pd.Series) -> np.ndarray:

@@ -9,13 +9,12 @@ import pandas as pd
 from msgspec import structs
 
 from reproduce.errors import ReproduceError, UsageError
-from reproduce.formatting import format_rows, join_with_and
+from reproduce.formatting import format_rows
 from reproduce.io import cells, encoding, messages
 from reproduce.io.dataset import Dataset, Matrix
 from reproduce.io.distribution_shift import detect_shift
 from reproduce.io.groups import assign_groups
 from reproduce.io.inference import columns, footer, labels
-from reproduce.io.inference.sentinels import infer_sentinels
 from reproduce.io.names import ColumnLookup, is_position
 from reproduce.io.readers.formats import join_sample_sheet, read_table
 from reproduce.io.schema import Schema, TableRows
@@ -73,10 +72,6 @@ def load_user_data(options: TableOptions, normalize: str | None = None) -> Datas
         hint = "Or give such a column to --drop or to --category."
         raise ReproduceError(f"{error}\n{hint}") from error
     X, schema = encoded.X, structs.replace(schema, normalize=normalize)
-    if isinstance(X, np.ndarray):
-        numeric = {index for index, option in column_options.items() if option == "number"}
-        schema = _add_sentinels(schema, X, {name for name in indices if indices[name] in numeric})
-        encoding.mask_sentinels(schema, X)
     _validate_normalization(schema, X)
     if isinstance(X, np.ndarray):
         schema = _add_feature_statistics(schema, X)
@@ -202,22 +197,6 @@ def _make_table_rows(
 ) -> TableRows:
     columns = encoding.extract_passthrough_columns(schema, table, encoded)
     return TableRows(columns, np.flatnonzero(is_sample).tolist(), get_row_numbers(table).tolist())
-
-
-def _add_sentinels(schema: Schema, X: np.ndarray, exempt_names: set[str]) -> Schema:
-    """Return the schema with the inferred sentinels. An empty `--missing` turns them all off."""
-    if "" in schema.missing:
-        return schema
-    features, updated = schema.features, {}
-    indices = [
-        i for i, f in enumerate(features) if f.role == "number" and f.name not in exempt_names
-    ]
-    for index, sentinels in infer_sentinels(X, indices).items():
-        feature, values = features[index], join_with_and(f"{value:.15g}" for value in sentinels)
-        reason = f"{feature.reason or 'it holds numbers'}, far from the missing-value code {values}"
-        updated[feature.name] = structs.replace(feature, sentinels=sentinels, reason=reason)
-    schema_columns = tuple(updated.get(column.name, column) for column in schema.columns)
-    return structs.replace(schema, columns=schema_columns, masks_unseen_sentinels=True)
 
 
 def _validate_normalization(schema: Schema, X: Matrix) -> None:

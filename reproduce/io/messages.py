@@ -68,7 +68,7 @@ def describe_suspect_classes(data: Dataset) -> Iterator[str]:
 
 
 def describe_features(schema: Schema, table: pd.DataFrame, encoded: EncodedTable) -> Iterator[str]:
-    """Report one-hot encoding, merged spellings, missing values and sentinel values."""
+    """Report one-hot encoding, merged spellings and missing values."""
     if not isinstance(encoded.X, np.ndarray):
         return
     sizes, truncated, missing = [], [], []
@@ -91,15 +91,6 @@ def describe_features(schema: Schema, table: pd.DataFrame, encoded: EncodedTable
         yield (
             "Missing values get a missing indicator (a 0/1 column), and missing numbers are "
             f"imputed with the mean: {details}."
-        )
-    names_by_sentinel: dict[float, list[str]] = {}
-    for feature in schema.features:
-        for value in feature.sentinels:
-            names_by_sentinel.setdefault(value, []).append(feature.name)
-    for value, names in names_by_sentinel.items():
-        yield (
-            f"Read {value:.15g} as a missing value, as it lies far from the other values of "
-            f"{format_quoted(names)}. To keep it, give such a column to --number."
         )
 
 

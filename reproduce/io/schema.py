@@ -42,7 +42,7 @@ class Column(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reason: str = ""  # for the role; it completes "because ..."
     categories: tuple[str, ...] = ()
     is_covariate: bool = False  # whether it comes from the sample sheet
-    sentinels: tuple[float, ...] = ()  # the numbers that mark a missing value in this column
+    sentinels: tuple[float, ...] = ()  # see `Schema.masks_unseen_sentinels`
     # Statistics of the training data after `Schema.normalize`, for detecting distribution shift.
     low: float | None = None
     high: float | None = None
@@ -57,7 +57,8 @@ class Schema(Struct, frozen=True, kw_only=True):
     layout: Layout = Layout()
     columns: tuple[Column, ...]  # in the training table's order
     missing: tuple[str, ...] = ()  # as in FileOptions
-    # Whether a value like −9999 in new rows is missing, if it is far outside the training range.
+    # Only the schemas that earlier releases stored set this. Each column's `sentinels` are then
+    # missing values, and so is a number like −9999 that is far outside the training range.
     masks_unseen_sentinels: bool = False
     normalize: str | None = None  # the method of `--normalize`
     classes: tuple[str, ...] = ()  # in the order of their codes

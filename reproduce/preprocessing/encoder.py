@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 
 from reproduce.errors import ReproduceError, ReproduceWarning
 from reproduce.formatting import truncate_messages
-from reproduce.io.cells import is_number
+from reproduce.io.cells import is_number, parse_number
 from reproduce.io.dataset import Matrix
 from reproduce.io.distribution_shift import detect_shift
 from reproduce.io.encoding import EncodedTable, encode_table, match_by_position
@@ -110,8 +110,10 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
             feature if feature.role == "number" else Column(name=feature.name)
             for feature in self.schema.features
         )
-        # A number in `missing` could be a category's code.
-        return structs.replace(self.schema, columns=tuple(features), missing=())
+        # A marker of missing values must not mask a category's code.
+        codes = range(max(len(feature.categories) for feature in self.schema.features))
+        missing = tuple(text for text in self.schema.missing if parse_number(text) not in codes)
+        return structs.replace(self.schema, columns=tuple(features), missing=missing)
 
     def __sklearn_is_fitted__(self) -> bool:
         return True

@@ -12,7 +12,9 @@ from sklearn.utils import Tags
 from reproduce.io.dataset import Matrix, select_frequent_categories
 from reproduce.numerics.outliers import find_varying_features
 from reproduce.numerics.validation import check_is_fitted, require_choice, validate_data
+from reproduce.preprocessing.isolated_values import find_isolated_values
 from reproduce.preprocessing.normalization import normalize_samples
+from reproduce.preprocessing.outputs import MISSING_INDICATOR, NUMBER, VALUE_INDICATOR
 from reproduce.preprocessing.statistics import (
     compress_tails,
     compute_medians_and_deviations,
@@ -20,7 +22,6 @@ from reproduce.preprocessing.statistics import (
     impute_and_scale,
 )
 
-NUMBER, MISSING_INDICATOR = -1, -2  # among `category_codes_`
 # A deviation of d then measures at most √2, the typical distance of two standardised values.
 _MIN_VARIANCE = np.arcsinh(0.5) ** 2 / 2
 
@@ -38,6 +39,10 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     A categorical feature is one-hot encoded, except for its very rare categories. Its outputs
     share one scale, so that their total variance equals that of one numeric feature. A feature
     with missing values also gets a missing indicator.
+
+    A value that recurs far from the other values of a continuous feature, as 0 does among log
+    intensities, gets an indicator of its own, and is imputed in the feature's numeric output.
+    No information is lost, whether the value is a measurement or a code for a missing value.
 
     Sparse input stays sparse: each feature is only divided by its maximum absolute value.
 
@@ -58,7 +63,9 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     sources_ : ndarray of shape (n_outputs,)
         The index of the input feature that each output derives from.
     category_codes_ : ndarray of shape (n_outputs,)
-        The category that each output encodes, or NUMBER, or MISSING_INDICATOR.
+        The category that each output encodes, or NUMBER, MISSING_INDICATOR or VALUE_INDICATOR.
+    isolated_values_ : ndarray of shape (n_value_indicators,)
+        The value that each value indicator marks.
     median_, spread_ : ndarray of shape (n_numeric,)
         The median and 2d of each numeric feature.
     fill_, mean_, scale_, varies_ : ndarray of shape (n_outputs,)
@@ -72,6 +79,8 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     >>> Preprocessor(categorical=[1], standardise=False).fit_transform(X).tolist()
     [[1.0, 0.0, 1.0, 0.0], [3.0, 0.0, 0.0, 1.0], [2.0, 1.0, 0.0, 1.0]]
     """
+
+    isolated_values_ = np.empty(0)  # for the models that were stored before revision 4
 
     def __init__(
         self,
@@ -133,25 +142,36 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     def _plan_outputs(self, X: Matrix) -> tuple[np.ndarray, np.ndarray]:
         if len(self.categorical) and self.sparse_:
             raise ValueError("sparse input cannot have categorical features.")
-        codes = [[NUMBER]] * X.shape[1]
+        codes, self.isolated_values_ = [[NUMBER]] * X.shape[1], np.empty(0)
         for column in self.categorical:
             if not 0 <= column < X.shape[1]:
                 raise ValueError(f"categorical names column {column}, but X has {X.shape[1]}.")
             if (X[:, column] < 0).any() or (X[:, column] % 1 > 0).any():
                 raise ValueError(f"categorical column {column} must hold indices from 0, or NaN.")
             codes[column] = select_frequent_categories(X[:, column]) or [0]
+        if self.standardise and not self.sparse_:
+            columns, values = find_isolated_values(X)
+            is_number = ~np.isin(columns, self.categorical)
+            self.isolated_values_ = values[is_number]
+            for column in columns[is_number].tolist():
+                codes[column] = [*codes[column], VALUE_INDICATOR]
         for column in [] if self.sparse_ else np.flatnonzero(np.isnan(X).any(axis=0)).tolist():
             codes[column] = [*codes[column], MISSING_INDICATOR]
         sources = np.repeat(np.arange(X.shape[1]), list(map(len, codes)))
         return sources, np.array([code for block in codes for code in block])
 
     def _encode_columns(self, X: np.ndarray) -> np.ndarray:
-        """Return a copy of `X` with one-hot columns and missing indicators."""
+        """Return a copy of `X` with one-hot columns, missing indicators and value indicators."""
         X = X.copy() if len(self.sources_) == X.shape[1] else X.take(self.sources_, axis=1)
         is_one_hot = self.category_codes_ >= 0
         is_indicator = self.category_codes_ == MISSING_INDICATOR
         X[:, is_one_hot] = X[:, is_one_hot] == self.category_codes_[is_one_hot]
         X[:, is_indicator] = np.isnan(X[:, is_indicator])
+        indicators = np.flatnonzero(self.category_codes_ == VALUE_INDICATOR)
+        X[:, indicators] = is_isolated = X[:, indicators] == self.isolated_values_
+        rows, positions = np.nonzero(is_isolated)
+        # A feature's numeric output is the first of its outputs.
+        X[rows, np.searchsorted(self.sources_, self.sources_[indicators])[positions]] = np.nan
         return X
 
     def _get_numeric_columns(self) -> slice | np.ndarray:
@@ -181,9 +201,9 @@ class Preprocessor(TransformerMixin, BaseEstimator):
             variances[is_categorical] = np.bincount(self.sources_, variances)[
                 self.sources_[is_categorical]
             ]
-            # At unit variance, a rare missing indicator would turn its samples into outliers.
-            variances[(self.category_codes_ == MISSING_INDICATOR) & ~is_categorical] = 0.25
             is_number = self.category_codes_ == NUMBER
+            # At unit variance, a rare indicator would turn its samples into outliers.
+            variances[~is_number & ~is_categorical] = 0.25
             variances[is_number] = np.maximum(variances[is_number], _MIN_VARIANCE)
             self.scale_ = np.sqrt(np.where(variances > 0, variances, 1))
 

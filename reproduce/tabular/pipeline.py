@@ -1,7 +1,6 @@
 """The pipeline of `reproduce.load`, whose stored steps take data frames and return labels."""
 
 import warnings
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -13,13 +12,14 @@ from sklearn.utils.validation import column_or_1d
 
 from reproduce.errors import ReproduceError
 from reproduce.io.dataset import N_FOLDS, Matrix, make_feature_names
-from reproduce.io.schema import Column, Schema
+from reproduce.io.schema import Schema
 from reproduce.model_selection.fitting import calibrate_scores, predict_with_scores
 from reproduce.model_selection.method import Estimator
 from reproduce.numerics.calibration import Calibration
 from reproduce.options import is_frame
-from reproduce.preprocessing.preprocessor import MISSING_INDICATOR, NUMBER
+from reproduce.preprocessing.outputs import format_output_names
 from reproduce.stats.estimates import BALANCED, ERROR
+from reproduce.storage.arrays import get_fitted_state
 
 
 class CalibratedPipeline(Pipeline):
@@ -96,21 +96,15 @@ class StoredTransformer(TransformerMixin, _StoredStep):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         if self.schema is not None:
-            return np.array(list(self._iter_encoded_names(self.schema.features)), dtype=object)
+            names = format_output_names(self.schema.features, get_fitted_state(self.estimator))
+            return np.array(names, dtype=object)
         if hasattr(self.estimator, "get_feature_names_out"):
             return self.estimator.get_feature_names_out()
         if input_features is None:  # as when `set_output` asks a step that selects features
             input_features = self._names_in
-        names = np.asarray(input_features, dtype=object)
-        return names[getattr(self.estimator, "columns_", slice(None))]
-
-    def _iter_encoded_names(self, features: list[Column]) -> Iterator[str]:
-        for source, code in zip(self.sources_, self.category_codes_, strict=True):
-            name, categories = features[source].name, features[source].categories
-            if code == NUMBER:
-                yield name
-            else:
-                yield f"{name}={'missing' if code == MISSING_INDICATOR else categories[code]}"
+        return np.asarray(input_features, dtype=object)[
+            getattr(self.estimator, "columns_", slice(None))
+        ]
 
 
 class StoredClassifier(ClassifierMixin, _StoredStep):

@@ -1,5 +1,6 @@
 """The run on a user's table: its data, its metric, and how it is tested."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,12 +13,14 @@ from reproduce.experiment.methods.registry import PREPARE
 from reproduce.experiment.planning.planner import Plan
 from reproduce.experiment.planning.runs import create_run, measure_dataset
 from reproduce.experiment.request import Request
-from reproduce.formatting import format_quoted
+from reproduce.formatting import format_list, format_quoted
 from reproduce.io.dataset import Dataset
 from reproduce.io.loading import load_user_data
 from reproduce.model_selection.splitters import assign_folds
 from reproduce.model_selection.task import CVSpec, FoldAssignment
 from reproduce.options import SOURCE_OPTIONS, TableOptions, expand_path
+from reproduce.preprocessing.isolated_values import find_isolated_values
+from reproduce.preprocessing.normalization import normalize_samples
 from reproduce.stats.estimates import BALANCED, ERROR
 from reproduce.storage.input_files import compute_digests, make_relative_path
 from reproduce.storage.records import Run
@@ -44,19 +47,21 @@ def create_table_plan(file: ExperimentFile, request: Request, name: str, store: 
     paths = [source for source in sources if isinstance(source, Path) and source.is_file()]
     counts = np.bincount(dataset.y_train)
     is_imbalanced = counts.max() >= _IMBALANCE_RATIO * counts[counts > 1].min(initial=counts.max())
+    is_scaled = file.experiment.get_dataset(name).scale and not request.no_scale
+    isolated = _describe_isolated_values(dataset, request.normalize)
     run = create_run(
         file,
         request,
         name,
         BALANCED if is_imbalanced else ERROR,
         title=name,
-        scaled=file.experiment.get_dataset(name).scale and not request.no_scale,
+        scaled=is_scaled,
         normalize=request.normalize,
         positive=_find_class(dataset, request.positive),
         path=make_relative_path(paths[0], store) if paths and paths[0] is options.train else None,
         files=compute_digests(paths, store),
         schema=dataset.schema,
-        messages=dataset.messages,
+        messages=(*dataset.messages, *(isolated if is_scaled else ())),
         **measure_dataset(dataset),
     )
     run = _describe_folds(run, dataset, cv)
@@ -84,6 +89,22 @@ def _find_class(dataset: Dataset, name: str | None) -> str | None:
     raise UsageError(
         f"--positive {name!r} is not a class. There are {format_quoted(dataset.classes)}."
     )
+
+
+def _describe_isolated_values(dataset: Dataset, normalize: str | None) -> Iterator[str]:
+    """Report the values that the preprocessor gives an indicator, as they may mark missing ones."""
+    if not isinstance(dataset.X_train, np.ndarray):
+        return
+    X = normalize_samples(dataset.X_train, dataset.measurement_indices, normalize)
+    if details := format_list(
+        f"{value:.15g} in {dataset.features[index]!r}"
+        for index, value in zip(*find_isolated_values(X), strict=True)
+        if dataset.features[index] not in dataset.categories
+    ):
+        yield (
+            "A value that recurs far from the rest of its column gets an indicator (a 0/1 column): "
+            f"{details}. If it marks a missing value, give it to --missing."
+        )
 
 
 def _describe_folds(run: Run, dataset: Dataset, cv: CVSpec) -> Run:

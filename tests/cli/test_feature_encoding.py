@@ -76,6 +76,7 @@ CASES = {
     "category named none": (make_category_named_none(), [], 0),
     "integer-coded category": (make_integer_category(), ["--category", "clinic"], 0),
     "sentinel values": (make_sentinel_values(), ["--missing", "-9999"], 15),
+    "undeclared sentinel values": (make_sentinel_values(), [], 15),
 }
 
 
@@ -96,6 +97,6 @@ def test_dry_run_prints_schema_and_reports_sentinel_value(cli):
     }
     assert "Separator: ';'" in lines["Format:"]
     assert lines["id"] == "id left out because it numbers the rows"
-    assert lines["temp"].endswith("far from the missing-value code -9999")
+    assert lines["temp"].startswith("temp number -9999 to")
     assert lines["kind"] == "kind label 2 classes: 'no', 'yes' because of --label"
-    assert re.search("Read -9999 as a missing value.*'temp'", invocation.stderr)
+    assert re.search("gets an indicator.*: -9999 in 'temp'", invocation.stderr)

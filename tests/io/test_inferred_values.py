@@ -1,16 +1,14 @@
-"""Sentinel values, lists of options and record numbers, and the tables that have none of them."""
+"""Far values, lists of options and record numbers, and the tables that have none of them."""
 
 import warnings
 
-import msgspec
 import numpy as np
 import pandas as pd
 import pytest
-from user_files import join_messages, load_table, make_labelled_frame, write_file
+from user_files import assert_raises, join_messages, load_table, make_labelled_frame, write_file
 
 from reproduce.errors import ReproduceWarning
 from reproduce.io.new_rows import read_new_rows
-from reproduce.io.schema import Schema
 from reproduce.options import FileOptions
 from reproduce.preprocessing.encoder import ColumnEncoder
 
@@ -30,58 +28,38 @@ def read_rows(frame, schema):
     ("sentinel", "fraction", "row_count"),
     [(0, 0.2, 80), (0, 0.2, 16), (0, 0.04, 100), (-9999, 0.002, 100), (99, 0.1, 40), (-1, 0.5, 60)],
 )
-def test_sentinel_is_a_missing_value(sentinel, fraction, row_count):
+def test_far_value_is_kept_unless_it_is_declared_missing(sentinel, fraction, row_count):
     rng = np.random.RandomState(row_count)
     X = rng.normal(25, 1, (row_count, 20)).round(3)
-    is_missing = rng.rand(*X.shape) < fraction
-    raw, expected = np.where(is_missing, sentinel, X), np.where(is_missing, np.nan, X)
-    data = load_table(make_frame(raw), make_frame(raw))
-    encoded = ColumnEncoder(data.schema).transform(raw)
-    for matrix in data.X_train, data.X_test, encoded, read_rows(make_frame(raw), data.schema).X:
-        np.testing.assert_array_equal(matrix, expected)
-    assert f"Read {sentinel} as a missing value" in join_messages(data)
-    np.testing.assert_array_equal(load_table(make_frame(raw), missing=("",)).X_train, raw)
-    np.testing.assert_array_equal(
-        load_table(make_frame(raw), number=("f0",)).X_train.T[0], raw.T[0]
-    )
+    is_sentinel = rng.rand(*X.shape) < fraction
+    raw = np.where(is_sentinel, sentinel, X)
+    for missing, expected in ((), raw), ((str(sentinel),), np.where(is_sentinel, np.nan, X)):
+        data = load_table(make_frame(raw), make_frame(raw), missing=missing)
+        encoded = ColumnEncoder(data.schema).transform(raw)
+        for matrix in data.X_train, data.X_test, encoded, read_rows(make_frame(raw), data.schema).X:
+            np.testing.assert_array_equal(matrix, expected)
 
 
-def test_sentinel_is_a_value_in_a_column_whose_range_includes_it():
-    frame = FRAME.assign(rating=np.resize([1, 2, 3, 4, 5, 99, -9], 150), age=np.arange(150) % 100)
-    X = load_table(frame, keep=("age",)).X_train
-    assert (np.nanmin(X[:, 4]), np.nanmax(X[:, 4]), X[99, 5]) == (1, 5, 99)
+def test_marker_that_is_zero_in_every_control_is_no_shift_in_new_controls():
+    frame = FRAME.assign(titre=np.where(FRAME.kind == "ash", 0, 70 + FRAME.f0))
+    rows = read_rows(frame[frame.kind == "ash"], load_table(frame).schema)
+    assert rows.warnings == [] and (rows.X[:, 4] == 0).all()
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_counts_have_no_sentinels(seed):
-    rng = np.random.RandomState(seed)
-    X = rng.negative_binomial(0.1, 0.05, (40, 300))
-    X[0, 0], X[1:, 0] = 99, rng.poisson(2, 39)
-    data = load_table(make_frame(X))
-    assert not np.isnan(data.X_train).any() and "99" not in join_messages(data)
-
-
-def test_recurring_maximum_among_heavy_tails_is_a_value():
-    X = np.random.RandomState(0).pareto(0.8, (200, 30)).round(2)
-    X[:3, 0] = round(3 * X[:, 0].max())
-    assert not np.isnan(load_table(make_frame(X)).X_train).any()
-
-
-def test_recurring_fraction_is_a_value():
-    frame = FRAME.assign(f0=[100 / 3] * 9 + list(FRAME.f0[9:]))
-    assert not np.isnan(load_table(frame).X_train).any()
-
-
-def test_unseen_sentinel_in_new_rows_is_missing_and_named():
-    schema, new = load_table(FRAME).schema, FRAME.copy()
+def test_far_value_in_new_rows_is_kept_and_named():
+    new = FRAME.copy()
     new.loc[2, "f1"] = -9999
-    rows = read_rows(new, schema)
-    assert np.argwhere(np.isnan(rows.X)).tolist() == [[2, 1]]
-    assert "Read -9999 as a missing value in 'f1', row 4." in rows.notes
-    stored = msgspec.to_builtins(schema)
-    del stored["masks_unseen_sentinels"]  # as earlier versions stored it
-    rows = read_rows(new, msgspec.convert(stored, Schema))
-    assert rows.X[2, 1] == -9999 and "--missing=-9999" in join_messages(rows)
+    rows = read_rows(new, load_table(FRAME).schema)
+    assert rows.X[2, 1] == -9999 and "training range in row 4: 'f1'" in join_messages(rows)
+
+
+@pytest.mark.parametrize("marker", ["-Inf", "Inf", "-infinity"])
+def test_infinity_can_be_declared_missing(marker):
+    frame = FRAME.assign(f0=[marker, *FRAME.f0[1:]])
+    X = load_table(frame, missing=(marker,)).X_train
+    np.testing.assert_array_equal(X[:, 0], [np.nan, *FRAME.f0[1:]])
+    with assert_raises("'oops' is not a finite number"):
+        load_table(frame.assign(f1=["oops", *FRAME.f1[1:]]), missing=(marker,))
 
 
 @pytest.mark.parametrize(("column", "value"), [("f0", 4000), ("f1", np.nan), ("sex", "x")])

@@ -14,9 +14,11 @@ from sklearn.utils.estimator_checks import check_estimator
 from user_files import load_table, make_labelled_frame, write_file
 
 from reproduce.errors import ReproduceError
+from reproduce.io.schema import Schema
 from reproduce.preprocessing.encoder import ColumnEncoder
 from reproduce.preprocessing.preprocessor import Preprocessor
 from reproduce.preprocessing.scaling import Tfidf
+from reproduce.tabular.pipeline import StoredTransformer
 
 
 @pytest.fixture
@@ -58,6 +60,25 @@ def test_mean_imputation_and_missing_indicator_match_simple_imputer(X):
     X[::4, 0] = X[80, 1] = np.nan
     expected = SimpleImputer(add_indicator=True).fit(X[:60]).transform(X)[:, [0, 3, 1, 2]]
     np.testing.assert_allclose(Preprocessor(standardise=False).fit(X[:60]).transform(X), expected)
+
+
+@pytest.mark.parametrize("values", [[0], [-9999], [99], [-1, 999]])
+def test_isolated_value_has_an_indicator_apart_from_the_missing_indicator(values):
+    X = np.random.RandomState(0).normal(25, 1, (60, 2))
+    X[:12, 0], X[12:16, 0] = np.resize(values, 12), np.nan
+    fitted = Preprocessor().fit(X)
+    names = StoredTransformer(fitted, Schema.from_features("ab")).get_feature_names_out()
+    assert names.tolist() == ["a", *(f"a={value}" for value in values), "a=missing", "b"]
+    actual, is_isolated = fitted.transform(X), X[:, :1] == values
+    np.testing.assert_array_equal(actual[:, 1:-1] > 0, np.c_[is_isolated, np.isnan(X[:, 0])])
+    X[:12, 0] = np.nan
+    np.testing.assert_allclose(actual[:, 0], Preprocessor().fit_transform(X)[:, 0])
+
+
+def test_counts_and_binary_features_have_no_value_indicator():
+    rng = np.random.RandomState(0)
+    X = np.hstack([rng.negative_binomial(0.1, 0.05, (40, 300)), 99 * rng.randint(2, size=(40, 5))])
+    assert Preprocessor().fit_transform(X).shape == X.shape
 
 
 def test_one_hot_columns_and_their_sources(X_mixed):

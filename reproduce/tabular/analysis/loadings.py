@@ -6,7 +6,7 @@ import numpy as np
 
 from reproduce.experiment.methods.registry import PREPARE
 from reproduce.experiment.results import CVResult
-from reproduce.io.schema import Column
+from reproduce.preprocessing.outputs import format_output_names
 from reproduce.storage.arrays import deserialize_arrays
 
 
@@ -38,15 +38,5 @@ def compute_loadings(result: CVResult) -> Loadings | None:
     for step in steps[1:]:
         values = values @ step[name].T
     classes = () if result.is_reduced else tuple(steps[0]["classes"][-values.shape[1] :].tolist())
-    sources, codes = preprocessor["sources"], preprocessor["category_codes"].tolist()
-    features = result.run.features
-    names = [_format_name(features[i], code) for i, code in zip(sources, codes, strict=True)]
-    return Loadings(names, sources, values, classes)
-
-
-def _format_name(feature: Column, code: int) -> str:
-    from reproduce.preprocessing.preprocessor import MISSING_INDICATOR, NUMBER  # imports sklearn
-
-    if code == NUMBER:
-        return feature.name
-    return f"{feature.name}={'missing' if code == MISSING_INDICATOR else feature.categories[code]}"
+    names = format_output_names(result.run.features, preprocessor)
+    return Loadings(names, preprocessor["sources"], values, classes)
