@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -32,12 +31,6 @@ from reproduce.numerics.compositions import normalize_samples
 from reproduce.options import TableOptions
 
 
-class _RowMasks(NamedTuple):
-    is_data: np.ndarray  # with or without a label
-    is_footnote: np.ndarray
-    is_summary: np.ndarray
-
-
 def load_user_data(options: TableOptions, normalize: str | None = None) -> Dataset:
     """Read a training table and an optional test table, and encode both by one inferred schema.
 
@@ -56,9 +49,9 @@ def load_user_data(options: TableOptions, normalize: str | None = None) -> Datas
     table, test = _read_tables(options)
     notes = [*get_metadata(table).messages, *(() if test is None else get_metadata(test).messages)]
     label_index, column_options = columns.resolve_column_options(table, options)
-    title, rows = get_title(table), _classify_rows(table, label_index)
-    schema = _infer_classes(select_rows(table, rows.is_data), label_index, options)
-    is_sample, row_notes = _find_samples(schema, table, label_index, rows)
+    title, is_data = get_title(table), footer.find_data_rows(table, label_index)
+    schema = _infer_classes(select_rows(table, is_data), label_index, options)
+    is_sample, row_notes = _find_samples(schema, table, label_index)
     train = select_rows(table, is_sample)
     schema, indices = _infer_columns(schema, train, label_index, column_options, options)
     notes += row_notes
@@ -142,33 +135,22 @@ def _read_tables(options: TableOptions) -> tuple[pd.DataFrame, pd.DataFrame | No
     return train, test[0] if test else None
 
 
-def _classify_rows(table: pd.DataFrame, label_index: int) -> _RowMasks:
-    is_data = find_nonblank_rows(table)
-    is_footnote, is_summary = np.zeros((2, len(table)), bool)
-    is_footnote[is_data] = footer.find_footnotes(select_rows(table, is_data), label_index)
-    is_data &= ~is_footnote
-    is_summary[is_data] = footer.find_summary_rows(select_rows(table, is_data))
-    return _RowMasks(is_data & ~is_summary, is_footnote, is_summary)
-
-
 def _find_samples(
-    schema: Schema, table: pd.DataFrame, label_index: int, rows: _RowMasks
+    schema: Schema, table: pd.DataFrame, label_index: int
 ) -> tuple[np.ndarray, list[str]]:
-    """Return the mask of the labelled rows of data, and messages on the remainder."""
+    """Return the mask of the labelled rows of data, and messages on the other nonblank rows."""
     column = table.iloc[:, label_index]
-    is_unlabelled = rows.is_data & (encoding.encode_labels(schema, column) == encoding.UNLABELLED)
-    notes = [
-        *messages.describe_dropped_rows(column[is_unlabelled | rows.is_footnote], get_title(table)),
-        *footer.describe_summary_rows(table, rows.is_summary),
-    ]
-    return rows.is_data & ~is_unlabelled, notes
+    is_labelled = encoding.encode_labels(schema, column) != encoding.UNLABELLED
+    is_sample = is_labelled & footer.find_data_rows(table, label_index)
+    dropped_labels = column[find_nonblank_rows(table) & ~is_sample]
+    return is_sample, list(messages.describe_dropped_rows(dropped_labels, get_title(table)))
 
 
 def _infer_classes(table: pd.DataFrame, label_index: int, options: TableOptions) -> Schema:
     """Return a schema that has no columns yet."""
     if table.empty:
         raise ReproduceError(f"{get_title(table)} has no rows of data.")
-    footer.reject_summary_row(table, label_index)
+    footer.reject_summary_rows(table, label_index)
     classes, layout = labels.infer_classes(table, label_index, options), get_metadata(table).layout
     return Schema(layout=layout, columns=(), missing=options.missing, classes=classes)
 
@@ -283,7 +265,7 @@ def _add_test_set(
     indices = {"label": 0} if is_sparse(table) else encoding.locate_columns(schema, table)
     raise_problems(list(encoding.describe_repeated_features(schema, table, indices)))
     label_index = _get_label_index(schema, table, indices)
-    is_sample, notes = _find_samples(schema, table, label_index, _classify_rows(table, label_index))
+    is_sample, notes = _find_samples(schema, table, label_index)
     if not is_sample.any():
         raise ReproduceError(f"{title} has no row with a label, so it cannot test a model.")
     all_rows, table = table, select_rows(table, is_sample)

@@ -11,11 +11,10 @@ from reproduce.formatting import format_list
 from reproduce.io import cells, encoding
 from reproduce.io.dataset import Matrix
 from reproduce.io.distribution_shift import detect_shift
-from reproduce.io.inference import footer
 from reproduce.io.names import ColumnLookup
 from reproduce.io.readers.formats import join_sample_sheet, read_table
 from reproduce.io.schema import Schema
-from reproduce.io.table import ReadHints, get_metadata, get_title, select_rows
+from reproduce.io.table import ReadHints, get_metadata, get_title
 from reproduce.options import FileOptions, TableSource
 
 
@@ -30,7 +29,7 @@ class NewRows:
 
 
 def read_new_rows(source: TableSource, schema: Schema, options: FileOptions) -> NewRows:
-    """Read a table and encode it by a stored schema, dropping only final sums or means.
+    """Read a table and encode it by a stored schema. The result has one row for each of its rows.
 
     Parameters
     ----------
@@ -43,9 +42,7 @@ def read_new_rows(source: TableSource, schema: Schema, options: FileOptions) -> 
     """
     schema = structs.replace(schema, missing=schema.missing + options.missing)
     [table] = join_sample_sheet([_read_new_table(source, schema, options)], options)
-    is_summary = footer.find_summary_rows(table)
-    notes = [*get_metadata(table).messages, *footer.describe_summary_rows(table, is_summary)]
-    table = select_rows(table, ~is_summary)
+    notes = list(get_metadata(table).messages)
     encoded = encoding.encode_table(schema, table)
     passthrough_columns = encoding.extract_passthrough_columns(schema, table, encoded)
     warnings, shift_notes = detect_shift(schema, encoded, table.index)

@@ -89,19 +89,24 @@ def test_tiny_numbers_keep_their_digits():
         np.testing.assert_allclose(data.X_train[:, 0], [1.2345e-20, 2e-20, 1], rtol=1e-12)
 
 
-@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize(
     ("name", "statistic", "label"),
-    [("Total", "sum", "ash"), ("Gesamt", "sum", "all"), ("Mean (n=30)", "mean", "elm")],
+    [("Total", "sum", "all"), ("", "mean", "Mean (n=30)"), ("", "std", "SD")],
 )
-def test_final_summary_row_is_not_a_sample(name, statistic, label, seed):
-    frame = make_labelled_frame(30, seed).assign(name=[f"tree {row}" for row in range(30)])
-    summary = {**frame.iloc[:, :4].agg(statistic).round(2), "kind": label, "name": name}
-    extended = pd.concat([frame, pd.DataFrame([summary])])
-    data = load_table(extended, extended)
-    assert data.digest == load_table(frame, frame).digest
-    rows = read_new_rows(write_file(extended), data.schema, FileOptions())
-    assert len(rows.X) == 30 and "row 32" in rows.notes[0]
+def test_final_summary_row_stops_the_run_unless_it_is_unlabelled(name, statistic, label):
+    frame = FRAME.assign(name=[f"tree {row}" for row in range(30)])
+    summary = pd.DataFrame([{**frame.iloc[:, :4].agg(statistic), "name": name}])
+    assert load_table(pd.concat([frame, summary])).digest == load_table(frame).digest
+    with assert_raises(f"row 32: {name or label!r} looks like a summary"):
+        load_table(pd.concat([frame, summary.assign(kind=label)]))
+
+
+@pytest.mark.parametrize(("quality", "size"), [("average", 50), ("good", 150), ("Total", 150)])
+def test_every_new_row_is_kept(quality, size):
+    frame = FRAME[["kind"]].assign(quality=np.resize(["good", "average"], 30), size=FRAME.f0 * 50)
+    new = pd.DataFrame({"quality": ["good"] * 3 + [quality], "size": [40, 50, 60, size]})
+    rows = read_new_rows(write_file(new, "new.csv"), load_table(frame).schema, FileOptions())
+    assert rows.X[:, 1].tolist() == [40, 50, 60, size]
 
 
 @pytest.mark.parametrize("seed", range(10))

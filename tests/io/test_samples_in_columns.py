@@ -1,12 +1,12 @@
 """Tables with a sample in each column, whose classes are in a row or in a second file."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from user_files import assert_raises, join_messages, load_table, make_labelled_frame, write_file
 
 from reproduce.io.loading import load_user_data
 from reproduce.io.new_rows import read_new_rows
-from reproduce.io.schema import Schema
 from reproduce.options import FileOptions, TableOptions
 
 SAMPLES_IN_ROWS = (
@@ -79,16 +79,11 @@ def test_new_samples_may_be_in_rows_or_columns(new):
     assert rows.passthrough_columns["kind"] == list(SAMPLES_IN_ROWS.kind)
 
 
-def test_totals_are_neither_a_feature_nor_a_sample():
-    genes = GENES.assign(Total=GENES.sum(axis=1))
-    genes.loc["Total"] = genes.sum()
-    data = load_with_sheet(genes.to_csv(), transpose=True)
+def test_row_of_totals_is_a_feature_unless_dropped():
+    genes = pd.concat([GENES, GENES.sum().to_frame("Total").T]).to_csv()
+    assert load_with_sheet(genes, transpose=True).features[-1] == "Total"
+    data = load_with_sheet(genes, transpose=True, drop=("Total",))
     assert data.digest == load_table(SAMPLES_IN_ROWS).digest
-    rows = read_new_rows(write_file(genes.to_csv()), data.schema, FileOptions())
-    np.testing.assert_array_equal(rows.X, data.X_train)
-    older_schema = Schema.from_features(genes.index)
-    rows = read_new_rows(write_file(genes.to_csv()), older_schema, FileOptions(transpose=True))
-    assert rows.X.shape == (30, 5)
 
 
 def test_a_sample_does_not_name_the_features():

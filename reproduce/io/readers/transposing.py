@@ -7,7 +7,6 @@ from msgspec import structs
 from reproduce.errors import ReproduceError
 from reproduce.formatting import format_quoted
 from reproduce.io import cells
-from reproduce.io.inference import footer
 from reproduce.io.names import ColumnLookup, make_unique_names
 from reproduce.io.table import (
     ReadHints,
@@ -33,11 +32,7 @@ def transpose_table(table: pd.DataFrame, hints: ReadHints) -> pd.DataFrame:
             "samples, and a first column that names the features."
         )
     name_index, *data_columns = nonblank
-    is_summary, expected = footer.find_summary_rows(table), set(hints.names)
-    # Labels are no sums, and an older model may have such a row as a feature.
-    is_summary &= [name not in expected for name in get_texts(table, name_index)]
-    messages = (*metadata.messages, *footer.describe_summary_rows(table, is_summary))
-    table = select_rows(table, ~is_summary)
+    messages = metadata.messages
     annotations = _find_annotation_columns(table, data_columns)
     sample_indices = [index for index in data_columns if index not in annotations]
     samples = [get_column_name(table, index) for index in sample_indices]
