@@ -2,13 +2,17 @@
 
 from tabulate import tabulate
 
-from reproduce.formatting import format_quoted
+from reproduce.formatting import format_count, format_quoted
 from reproduce.io.schema import Column, Layout, Schema
 
 _SEPARATORS = {"\t": "tabs", " ": "spaces"}
+_MAX_PLAIN_COLUMNS = 20
 
 
 def render_schema(schema: Schema) -> str:
+    """Return the layout and a line for each column, except that plain numeric ones are capped."""
+    plain = [c.name for c in schema.columns if c.role == "number" and not c.reason]
+    omitted = set(plain[_MAX_PLAIN_COLUMNS:])
     lines = [
         [
             repr(column.name)[1:-1],
@@ -17,8 +21,12 @@ def render_schema(schema: Schema) -> str:
             f"because {column.reason or 'it holds numbers'}",
         ]
         for column in schema.columns
+        if column.name not in omitted
     ]
     table = tabulate(lines, ["column", "role", "values", "reason"], disable_numparse=True)
+    if omitted:
+        count = format_count(len(omitted), "more numeric column")
+        table += f"\nand {count}, up to {plain[-1]!r}."
     return f"{_describe_layout(schema.layout)}\n\n{table}"
 
 

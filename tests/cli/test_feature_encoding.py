@@ -100,3 +100,11 @@ def test_dry_run_prints_schema_and_reports_sentinel_value(cli):
     assert lines["temp"].startswith("temp number -9999 to")
     assert lines["kind"] == "kind label 2 classes: 'no', 'yes' because of --label"
     assert re.search("gets an indicator.*: -9999 in 'temp'", invocation.stderr)
+
+
+def test_dry_run_caps_the_plain_numeric_columns(cli):
+    frame = pd.DataFrame(np.random.RandomState(0).normal(size=(30, 1000))).add_prefix("g")
+    frame.assign(sex=["f", "m", "m"] * 10, kind=["a", "b"] * 15).to_csv("wide.csv", index=False)
+    output = cli("run", "--train", "wide.csv", "--label", "kind", "--dry-run").stdout
+    assert output.count("because it holds numbers") == 20
+    assert "and 980 more numeric columns" in output and re.search("sex +category", output)
