@@ -91,7 +91,7 @@ def load_user_data(options: TableOptions, normalize: str | None = None) -> Datas
     notes += messages.describe_suspect_classes(data)
     notes += messages.describe_features(schema, train, encoded)
     notes += messages.describe_record_number(data)
-    notes += [*messages.describe_groups(data, group_ids), *duplicate_notes]
+    notes += [*messages.describe_groups(data, group_ids, train, indices), *duplicate_notes]
     if is_contiguous and options.folds is None:
         notes.append(messages.CONTIGUOUS_BLOCKS)
     if test is not None:
@@ -110,7 +110,10 @@ def _read_tables(options: TableOptions) -> tuple[pd.DataFrame, pd.DataFrame | No
         indices = {index for reference in non_numeric for index in lookup.find_reference(reference)}
         return indices | {0} if options.samples is not None else indices  # 0 may name the samples
 
-    hints = ReadHints(names=label_names, select_text_columns=select_text_columns)
+    numeric = dict.fromkeys(options.number, ())
+    hints = ReadHints(
+        names=label_names, select_text_columns=select_text_columns, categories=numeric
+    )
     tables = [read_table(options.train, options, hints)]
     if options.test is not None:
         train_names = tables[0].columns  # they locate the label in a test file without a header
@@ -126,6 +129,7 @@ def _read_tables(options: TableOptions) -> tuple[pd.DataFrame, pd.DataFrame | No
                 names if any(names) else train_names
             ),
             decimal=get_metadata(tables[0]).layout.decimal,
+            categories={name: getattr(d, "categories", ()) for name, d in tables[0].dtypes.items()},
         )
         tables.append(read_table(options.test, options, hints))
         if is_sparse(tables[0]) != is_sparse(tables[1]):

@@ -16,6 +16,7 @@ from reproduce.io.inference.columns import (
     ID_NAME_PATTERN,
     NO_VALUES,
     ROW_NAMES,
+    SAMPLE_SHEET,
     is_issued_by_class,
 )
 from reproduce.io.inference.labels import describe_missing_labels
@@ -29,7 +30,10 @@ CONTIGUOUS_BLOCKS = (
     "groups, such as subjects, give it to --group. If the rows are independent, and only sorted, "
     "give --folds random."
 )
-_GROUP_NAMES = frozenset({"subject", "speaker", "patient", "participant", "person", "writer"})
+_GROUP_NAME_PATTERN = re.compile(
+    r"(?i)(subject|speaker|patient|participant|person|writer|donor|individual|animal|mouse)"
+    r"([\W_]?(id|no|number|name|code))?"
+)
 # With fewer categories, a feature that determines the class is more likely just informative.
 _MIN_GROUP_COUNT = 10
 
@@ -101,19 +105,28 @@ def _describe_spellings(feature: Column, column: pd.Series) -> Iterator[str]:
             yield f"{spelling!r} as {name!r}"
 
 
-def describe_groups(data: Dataset, group_ids: np.ndarray | None) -> Iterator[str]:
-    """Report the groups of `--group` or, without it, the features that may identify groups."""
+def describe_groups(
+    data: Dataset, group_ids: np.ndarray | None, table: pd.DataFrame, indices: dict[str, int]
+) -> Iterator[str]:
+    """Report the groups of `--group` or, without it, the columns that may identify groups.
+
+    `table` has the training rows, and `indices` locates the schema's columns in it.
+    """
+    assert data.schema
     if group_ids is not None:
         groups = format_count(len(set(group_ids)), "group")
         yield f"--group makes {groups}. A group's rows stay together in every split."
         return
     suspects = []
-    for index, name in enumerate(data.features):
-        if name.lower() in _GROUP_NAMES or ID_NAME_PATTERN.search(name):
-            suspects.append(name)
-        elif len(data.categories.get(name, ())) >= max(_MIN_GROUP_COUNT, 2 * len(data.classes)):
-            pairs = pd.DataFrame({"value": data.X_train[:, index], "class": data.y_train})
-            if pairs.drop_duplicates()["value"].is_unique:
+    for column in data.schema.columns:
+        name, is_from_sheet = column.name, column.reason == SAMPLE_SHEET
+        has_group_name = _GROUP_NAME_PATTERN.fullmatch(name) or ID_NAME_PATTERN.search(name)
+        if is_from_sheet or column.role == "category" or (column.is_feature and has_group_name):
+            codes, values = cells.factorize_column(table.iloc[:, indices[name]])
+            is_nested = len(set(zip(codes, data.y_train, strict=True))) == len(values)
+            min_count = max(_MIN_GROUP_COUNT, 2 * len(data.classes))
+            has_group_values = is_nested and min_count <= len(values) <= len(codes) / 2
+            if len(values) < len(codes) and (has_group_name or has_group_values):
                 suspects.append(name)
     if suspects:
         yield (

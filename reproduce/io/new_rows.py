@@ -86,5 +86,10 @@ def _read_new_table(source: TableSource, schema: Schema, options: FileOptions) -
         names=[feature.name for feature in schema.required_features],
         select_text_columns=select_text_columns,
         decimal=schema.layout.decimal,
+        categories={
+            column.name: schema.classes if column.role == "label" else column.categories
+            for column in schema.columns
+            if column.is_feature or column.role == "label"
+        },
     )
     return read_table(source, options, hints, may_be_transposed=schema.layout.transposed)

@@ -29,6 +29,8 @@ class ReadHints:
     # Maps the header's names to the indices of the columns to leave unparsed, so that 01 is not 1.
     select_text_columns: Callable[[Sequence[str]], Collection[int]] = lambda names: ()
     decimal: str | None = None  # the decimal mark to assume if the table's is ambiguous
+    # By column name, the categories that it had in training. A numeric column has none.
+    categories: Mapping[str, Collection[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from user_files import assert_raises, decode_labels, load_table, make_labelled_frame, write_file
+from user_files import (
+    assert_raises,
+    decode_labels,
+    join_messages,
+    load_table,
+    make_labelled_frame,
+    write_file,
+)
 
 from reproduce.io.loading import load_user_data
 from reproduce.io.new_rows import read_new_rows
@@ -80,11 +87,55 @@ def test_two_possible_keys_need_sample_column():
 
 
 @pytest.mark.parametrize(
-    "template", ["s{}", "Intensity S{}", "/data/run {0}/S{0}.sorted.bam", "out/S{}/aligned.bam"]
+    "template",
+    ["s{}", "Intensity S{}", "/data/run {0}/S{0}.sorted.bam", "out/S{}/aligned.bam", "S1/S{}.bam"],
 )
 def test_samples_match_without_their_directory_prefix_or_suffix(template):
     matrix = make_matrix([template.format(row) for row in range(24)])
     assert decode_labels(load_joined(matrix, make_sheet())) == LABELS
+
+
+def test_columns_that_the_sheet_does_not_list_are_annotations():
+    matrix = pd.read_csv(write_file(make_matrix([f"{name}.mzML Peak area" for name in NAMES])))
+    matrix.insert(1, "row m/z", [705.4, 740.5, 684.1, 192.3])
+    matrix.insert(2, "identity", ["alanine", None, None, "7"])
+    data = load_joined(matrix, make_sheet([f"{name}.mzML" for name in NAMES]))
+    assert data.digest == load_table(FRAME.set_axis([*"abcd", "kind"], axis=1)).digest
+    assert "does not list: 'row m/z', 'identity'" in join_messages(data)
+    assert len(data.table_rows.numbers) == 24
+
+
+def test_longest_contained_name_matches():
+    names = [f"S{row // 4}{['', '_b', '+', '-'][row % 4]}" for row in range(24)]
+    matrix = make_matrix([f"{name}.bam" for name in names])
+    assert decode_labels(load_joined(matrix, make_sheet(names))) == LABELS
+
+
+def test_two_columns_that_contain_one_sample_stop_the_run():
+    matrix = make_matrix([f"S{row // 2} Peak {['area', 'height'][row % 2]}" for row in range(24)])
+    with assert_raises("both 'S0 Peak area' and 'S0 Peak height' match the sample 'S0'"):
+        load_joined(matrix, make_sheet())
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_sheet_is_not_split_at_the_spaces_in_its_names(separator):
+    names = [f"{row % 12} set{row // 12}" for row in range(24)]
+    sheet = make_sheet(names).to_csv(index=False, sep=separator)
+    assert decode_labels(load_joined(make_matrix(names), sheet)) == LABELS
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "has_hint"),
+    [
+        ("Patient", np.arange(24) // 3, True),
+        ("cage", np.arange(24) % 12, True),
+        ("patient", NUMBERS, False),
+        ("sex", NUMBERS % 2, False),
+    ],
+)
+def test_sheet_column_of_subjects_gets_a_hint(name, values, has_hint):
+    data = load_joined(make_matrix(), make_sheet(**{name: values}))
+    assert (f"{name!r} may identify groups" in join_messages(data)) == has_hint
 
 
 def test_failed_join_shows_names_from_both_sides():

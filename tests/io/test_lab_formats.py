@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from user_files import assert_raises, decode_labels, load_table, write_file
+from user_files import assert_raises, decode_labels, join_messages, load_table, write_file
 
 from reproduce.io.new_rows import read_new_rows
 from reproduce.options import FileOptions
@@ -91,10 +91,23 @@ def test_maxquant_protein_groups(has_lfq):
     np.testing.assert_array_equal(data.X_train, expected)
 
 
+@pytest.mark.parametrize("flag", ["Reverse", "Decoy"])
+@pytest.mark.parametrize("other", ["not corrected", "count"])
+def test_maxquant_reporter_intensities_and_decoys(flag, other):
+    columns = {"Protein IDs": list("abc"), "Majority protein IDs": list("abc"), "Intensity": 9}
+    columns |= {f"Reporter intensity {i}": VALUES[:, i] for i in range(6)}
+    columns |= {f"Reporter intensity {other} {i}": 2 * VALUES[:, i] for i in range(6)}
+    text = pd.DataFrame(columns | {flag: ["", "", "+"]}).to_csv(sep="\t", index=False)
+    data = load_table(text, samples=write_sheet(range(6)))
+    assert decode_labels(data) == LABELS
+    np.testing.assert_array_equal(data.X_train, VALUES[:2].T)
+
+
 @pytest.mark.parametrize("template", ["{}", "{}.sorted.bam", "/data/bam/{}.sorted.bam"])
 def test_feature_counts(template):
     paths = [f"/data/bam/{sample}.sorted.bam" for sample in SAMPLES]
     annotations = {"Chr": 1, "Start": "1;90", "End": "50;200", "Strand": "+;+", "Length": 161}
+    annotations["entrez"] = [1001, 1002, 1003]
     table = pd.DataFrame({"Geneid": list("abc"), **annotations}).join(
         pd.DataFrame(VALUES, None, paths)
     )
@@ -127,6 +140,33 @@ def test_stata(version):
     assert_is_survey(file.getvalue())
     with assert_raises("cannot be read as Stata"):
         load_table(file.getvalue()[:200])
+
+
+def make_stata(frame, value_labels=VALUE_LABELS):
+    file = io.BytesIO()
+    frame.to_stata(file, write_index=False, value_labels=value_labels)
+    return file.getvalue()
+
+
+def test_labelled_variables_of_new_rows_have_their_training_types():
+    new = make_stata(pd.DataFrame({"age": [90, 90], "site": [1, 3], "kind": [1, 2]}))
+    data = load_table(make_stata(SURVEY), new)
+    assert "as numbers: 90 ('90 or more') in 'age'" in join_messages(data)
+    rows = read_new_rows(write_file(new), data.schema, FileOptions())
+    for X in data.X_test, rows.X:
+        np.testing.assert_array_equal(X, [[90, 1], [90, np.nan]])
+    assert rows.labels.tolist() == [0, 1]
+
+
+def test_number_option_reads_the_codes_of_a_labelled_variable():
+    assert load_table(make_stata(SURVEY), number=("site",)).X_train[:, 1].tolist() == [1, 2, 2, 1]
+
+
+def test_stata_codes_that_share_a_label_are_one_category():
+    labels = VALUE_LABELS | {"site": {1: "north", 2: "other", 3: "other"}}
+    data = load_table(make_stata(SURVEY.assign(site=[1, 2, 3, 1]), labels))
+    assert data.categories == {"site": ("north", "other")}
+    assert data.X_train[:, 1].tolist() == [0, 1, 1, 0]
 
 
 @pytest.mark.parametrize("compress", [False, True])

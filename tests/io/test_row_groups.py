@@ -26,11 +26,9 @@ def test_group_column_defines_groups_and_is_not_a_feature():
 
 def test_suspected_group_column_gets_a_hint():
     assert "'donor' may identify groups" in join_messages(load_table(make_grouped_frame()))
-    # Each donor has rows of every class, so the only message is about encoding.
-    unrelated = load_table(
-        make_labelled_frame(120).assign(donor=[f"s{i % 20}" for i in range(120)])
-    )
-    assert len(unrelated.messages) == 1 and "'donor' (20)" in unrelated.messages[0]
+    # Each site has rows of every class, so the only message is about encoding.
+    unrelated = load_table(make_labelled_frame(120).assign(site=[f"s{i % 20}" for i in range(120)]))
+    assert len(unrelated.messages) == 1 and "'site' (20)" in unrelated.messages[0]
 
 
 def test_duplicates_are_grouped_regardless_of_id_and_class():

@@ -48,7 +48,8 @@ def test_sample_sheet_supplies_the_label_and_only_kept_features():
 def test_unmatched_samples_are_reported():
     data = load_with_sheet(GENES.drop(columns="S3").to_csv(), SHEET[1:], transpose=True)
     assert len(data.y_train) == 28
-    assert "lacks 1 sample of" in join_messages(data) and "'S29'" in join_messages(data)
+    assert "does not list: 'S29'" in join_messages(data)
+    assert "lacks 1 sample of" in join_messages(load_with_sheet(GENES.T.to_csv(), SHEET[1:]))
     assert "lists 1 sample without data: 'S3'" in join_messages(data)
 
 

@@ -9,7 +9,7 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -103,18 +103,21 @@ def infer_separator(lines: list[str]) -> str:
     if not does_split:
         return " " if does_space_split else ","
     # Spaces also occur inside cells and after separators, so they need strong evidence.
+    is_uniform = len({len(row) for row in _split_rows(lines, best)}) == 1
     is_padded = sum(f"{best} " in line for line in lines) > len(lines) / 2
-    is_space_better = is_space_numeric and not is_padded and space_score[:3] > scores[best][:3]
-    return " " if is_space_better else best
+    is_space_better = is_space_numeric and space_score[:3] > scores[best][:3]
+    return " " if is_space_better and not (is_uniform or is_padded) else best
+
+
+def _split_rows(lines: list[str], separator: str) -> Iterator[list[str]]:
+    """Yield the nonblank rows of `lines`."""
+    with suppress(csv.Error):  # with the wrong separator, a wide row exceeds the field size limit
+        yield from (row for row in split_lines(lines, separator) if any(map(str.strip, row)))
 
 
 def _score_separator(lines: list[str], separator: str) -> tuple[bool, int, int, bool]:
     """Return a sort key: (splits the rows, numeric cells, rows of modal width, mostly numeric)."""
-    rows = []
-    with suppress(csv.Error):  # with the wrong separator, a wide row exceeds the field size limit
-        for row in split_lines(lines, separator):
-            if any(map(str.strip, row)):
-                rows.append(row)
+    rows = list(_split_rows(lines, separator))
     widths = list(map(len, rows))
     width = _find_mode(widths)
     tail = [row for row in rows[len(rows) // 2 :] if len(row) > 1]  # below any titles

@@ -94,10 +94,10 @@ def _read_file(source: Source, options: FileOptions, hints: ReadHints) -> pd.Dat
             return frames.read_parquet(source)
     if statistical.SPSS_SIGNATURE.match(prefix):
         with _translate_errors(source, "SPSS", "pyreadstat"):
-            return statistical.read_spss(source)
+            return statistical.read_spss(source, hints)
     if statistical.STATA_SIGNATURE.match(prefix):
         with _translate_errors(source, "Stata", "pandas"):
-            return statistical.read_stata(source)
+            return statistical.read_stata(source, hints)
     with source.open_text() as file:
         content = (line for _, line in source.iter_content_lines(file) if not line.startswith("%"))
         lines = list(islice(content, 20))

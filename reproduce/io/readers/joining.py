@@ -1,20 +1,26 @@
 """Joining a sample sheet to a table, on the names of the samples.
 
+The sheet says which samples there are. A name in the table matches the sheet's name that equals it
+or, if no name has such a match, the longest one that it contains as whole words. So "S1" matches
+both "/data/S1.bam" and "S1 Peak area". A transposed table's other columns are annotations.
+
 The keys are the two columns that share the most names. If another pair shares over half as many and
 pairs the rows differently, equally named columns win; failing that, `--sample-column` must decide.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from os.path import commonprefix
+from itertools import combinations
+from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 import pandas as pd
 
 from reproduce.errors import ReproduceError
 from reproduce.formatting import format_count, format_quoted
+from reproduce.io.cells import is_number, normalize_name
 from reproduce.io.names import (
     ColumnLookup,
     make_unique_names,
@@ -32,13 +38,13 @@ from reproduce.io.table import (
     make_table,
 )
 
-_MAX_AFFIX_WORDS = 12
+_MAX_WORDS = 40  # only this many final words of a name are searched, as the search is quadratic
 
 
 class _JoinKeys(NamedTuple):
     table_index: int
     sheet_index: int
-    samples: list[str]  # the table's names, perhaps without a prefix or a suffix
+    samples: list[str]  # the table's names, or else the sheet's names that they contain
     sheet_rows: dict[int, int]  # by table row, for the names that match
 
 
@@ -56,6 +62,16 @@ def join_tables(
             f"{sheet_title} lists {format_quoted(duplicates)} twice. Keep one row for each."
         )
     sheet_rows = resolve_names(samples, listed, sheet_title)
+    messages = metadata.messages + get_metadata(sheet).messages
+    full_names: dict[str, str] = {}
+    for sample, name in zip(samples, get_texts(table, table_key), strict=True):
+        if (other := full_names.setdefault(sample, name)) != name:
+            raise ReproduceError(
+                f"{title}: both {other!r} and {name!r} match the sample {sample!r}. Write the "
+                f"samples' full names in {sheet_title}."
+            )
+    if matches := [f"{name!r} to {key!r}" for key, name in full_names.items() if key != name]:
+        messages += (f"Matched samples to {sheet_title}, as in {matches[0]}.",)
     # As objects, so that an unlisted sample's NaN does not turn integers into floats.
     aligned = sheet.set_axis(range(sheet.shape[1]), axis=1).reset_index(drop=True)
     aligned = aligned.astype(
@@ -82,15 +98,16 @@ def join_tables(
     parts = table.reset_index(drop=True), aligned[added].reset_index(drop=True)
     frame = pd.concat(parts, axis=1).set_axis(table.index)
 
-    messages, full_names = (
-        metadata.messages + get_metadata(sheet).messages,
-        get_texts(table, table_key),
-    )
-    if samples != full_names:
-        messages += (f"Matched samples to {sheet_title} as {full_names[0]!r} to {samples[0]!r}.",)
-    if unlisted := [name for name in dict.fromkeys(samples) if name and name not in sheet_rows]:
-        count = format_count(len(unlisted), "sample")
-        messages += (f"{sheet_title} lacks {count} of {title}: {format_quoted(unlisted, 20)}.",)
+    if unlisted := [name for name in full_names if name and name not in sheet_rows]:
+        details = format_quoted(unlisted, 20)
+        if metadata.layout.transposed:
+            frame = frame[[name in sheet_rows for name in samples]]
+            count = format_count(len(unlisted), "column")
+            message = f"Left out {count} of {title} that {sheet_title} does not list: {details}."
+        else:
+            count = format_count(len(unlisted), "sample")
+            message = f"{sheet_title} lacks {count} of {title}: {details}."
+        messages += (message,)
     metadata = replace(
         metadata,
         messages=messages,
@@ -180,39 +197,44 @@ def _iter_keys(
     lookup, nonblank = ColumnLookup(table.columns), find_nonblank_columns(table)
     leading = [nonblank[0], _find_key_columns(table, limit=2)[0]]
     for sheet_index in sheet_indices:
-        listed = ColumnLookup(get_texts(sheet, sheet_index))
+        listed = get_texts(sheet, sheet_index)
+        find_rows = ColumnLookup(listed).find_name
         namesakes = lookup.find_name(sheet.columns[sheet_index])
         for table_index in dict.fromkeys([*namesakes, *leading]):
-            full_names = get_texts(table, table_index)
-            matches = []
-            for samples in _iter_shortened_names(full_names):
-                # The 7 of "mouse 7" would match any column of small integers.
-                is_numbered = samples != full_names and all(map(str.isdecimal, samples))
-                if is_given or table_index in namesakes or not is_numbered:
-                    row_matches = enumerate(map(listed.find_name, samples))
-                    rows = {row: indices[0] for row, indices in row_matches if indices}
-                    matches.append(_JoinKeys(table_index, sheet_index, samples, rows))
-                    if len(rows) == len(samples):
-                        break
-            yield max(matches, key=lambda keys: len(keys.sheet_rows))
+            samples = get_texts(table, table_index)
+            # The 7 of "mouse 7" would match any column of small integers.
+            may_be_contained = (
+                is_given
+                or table_index in namesakes
+                or not all(map(is_number, filter(None, listed)))
+            )
+            if may_be_contained and not any(map(find_rows, samples)):
+                samples = _find_contained_names(samples, listed)
+            rows = {
+                row: matches[0] for row, matches in enumerate(map(find_rows, samples)) if matches
+            }
+            yield _JoinKeys(table_index, sheet_index, samples, rows)
 
 
-def _iter_shortened_names(names: list[str]) -> Iterator[list[str]]:
-    """Yield `names`, then without their directories, or words that all start or end with."""
-    yield names
-    file_names = [re.split(r"[/\\]", name)[-1] for name in names]
-    for texts in [names] if file_names == names else [names, file_names]:
-        if not 1 < len(set(texts)) == len(set(names)):
-            continue
-        reversed_texts = [text[::-1] for text in texts]
-        for start in _find_affix_lengths(texts):
-            for end in _find_affix_lengths(reversed_texts):
-                if start or end or texts is file_names:
-                    yield [text[start : len(text) - end] for text in texts]
+def _find_contained_names(names: list[str], listed: list[str]) -> list[str]:
+    """Replace each of `names` with the longest of `listed` that it contains, unless there is a tie.
+
+    In a path, a match in the file's name takes precedence over one in the directories.
+    """
+    by_words = {_split_words(name): name for name, count in Counter(listed).items() if count == 1}
+
+    def find_matches(text: str) -> set[tuple[str, ...]]:
+        words = _split_words(text)[-_MAX_WORDS:]
+        spans = {words[start:end] for start, end in combinations(range(len(words) + 1), 2)}
+        return spans & by_words.keys()
+
+    results = []
+    for name in names:
+        matches = find_matches(PureWindowsPath(name).name) or find_matches(name)
+        longest = [span for span in matches if len(span) == max(map(len, matches))]
+        results.append(by_words[longest[0]] if len(longest) == 1 else name)
+    return results
 
 
-def _find_affix_lengths(texts: Sequence[str]) -> list[int]:
-    """Return 0, and the lengths of the prefixes of whole words that all `texts` share."""
-    prefix = commonprefix(list(texts))  # noqa: RUF071
-    ends = [match.end() for match in re.finditer(r"[\W_]+", prefix)]
-    return [0, *ends[-_MAX_AFFIX_WORDS:]]
+def _split_words(name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[^\W_]+|\S", normalize_name(name)))

@@ -26,8 +26,21 @@ from reproduce.options import FileOptions
 
 _FEATURE_COUNTS_HEADER = ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
 _MAXQUANT_HEADER = ["Protein IDs", "Majority protein IDs"]
-_MAXQUANT_QUANTITIES = "LFQ intensity ", "Reporter intensity corrected ", "Intensity "  # best first
-_MAXQUANT_FLAGS = "Reverse", "Potential contaminant", "Contaminant", "Only identified by site"
+# The prefixes of the samples' columns, in order of preference.
+_MAXQUANT_QUANTITIES = (
+    "LFQ intensity ",
+    "Reporter intensity corrected ",
+    "Reporter intensity ",
+    "Intensity ",
+)
+_MAXQUANT_OTHER_QUANTITIES = "Reporter intensity not corrected ", "Reporter intensity count "
+_MAXQUANT_FLAGS = (
+    "Reverse",
+    "Decoy",
+    "Potential contaminant",
+    "Contaminant",
+    "Only identified by site",
+)
 
 
 def find_reader(first_line: str) -> Callable[[Source, FileOptions], pd.DataFrame] | None:
@@ -103,6 +116,7 @@ def read_protein_groups(source: Source, options: FileOptions) -> pd.DataFrame:
     """Read one quantity of MaxQuant's proteinGroups.txt, in which 0 means "not quantified"."""
     rows = _iter_rows(source)
     header = [name.strip('" ') for name in next(rows)]
+    header = ["" if name.startswith(_MAXQUANT_OTHER_QUANTITIES) else name for name in header]
     prefix = next((p for p in _MAXQUANT_QUANTITIES if any(n.startswith(p) for n in header)), None)
     if prefix is None:
         raise ReproduceError(
@@ -121,7 +135,7 @@ def read_protein_groups(source: Source, options: FileOptions) -> pd.DataFrame:
     table = _parse_matrix(source, options, lines, "MaxQuant")
     message = (
         f"Read the {prefix.strip()!r} columns of {source.title}, with 0 as a missing value. Left "
-        f"out {format_count(flagged_count, 'protein group')} marked as reverse, contaminant or "
+        f"out {format_count(flagged_count, 'protein group')} marked as decoy, contaminant or "
         "only identified by site."
     )
     metadata = replace(get_metadata(table), messages=(*get_metadata(table).messages, message))
