@@ -182,9 +182,7 @@ class Preprocessor(TransformerMixin, BaseEstimator):
     def _compress_tails(self, X: np.ndarray) -> None:
         if self.standardise:
             numbers = self._get_numeric_columns()
-            X[:, numbers] = compress_tails(
-                np.ascontiguousarray(X[:, numbers]), self.median_, self.spread_
-            )
+            X[:, numbers] = compress_tails(X[:, numbers], self.median_, self.spread_)
 
     def _fit_dense(self, X: np.ndarray) -> None:
         self.varies_ = find_varying_features(X)

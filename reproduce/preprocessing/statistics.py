@@ -1,12 +1,8 @@
-"""The preprocessor's passes over a matrix, compiled: a run repeats them for every split."""
+"""The preprocessor's passes over a matrix, which a run repeats for every split."""
 
 import numpy as np
 
 from reproduce.numerics.compiled import Array, compile_with_numba
-
-# log(m) = 2 atanh(s) for s = (m − 1) / (m + 1). These are its coefficients in s², highest first.
-_LOG_SERIES = tuple(2 / (2 * k + 1) for k in range(10, -1, -1))
-_ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 
 
 def compute_medians_and_deviations(X: Array) -> tuple[Array, Array]:
@@ -14,60 +10,25 @@ def compute_medians_and_deviations(X: Array) -> tuple[Array, Array]:
 
     NaNs are ignored. A column without such deviations gets 1.
     """
-    sorted_columns = np.array(X.T, order="C")
-    sorted_columns.sort(axis=1)  # which puts NaNs last
-    return _scan_sorted_columns(sorted_columns)
+    medians = _compute_row_medians(np.array(X.T, order="C"))
+    deviations = np.abs(X.T - medians[:, None], order="C")
+    deviations[deviations == 0] = np.nan
+    return medians, np.nan_to_num(_compute_row_medians(deviations), nan=1)
 
 
-@compile_with_numba
-def _scan_sorted_columns(columns: Array) -> tuple[Array, Array]:
-    medians, deviations = np.empty(len(columns)), np.ones(len(columns))
-    for index, column in enumerate(columns):
-        size = len(column)
-        while size > 1 and np.isnan(column[size - 1]):
-            size -= 1
-        median = medians[index] = column[(size - 1) // 2] / 2 + column[size // 2] / 2
-        # Merge the deviations on either side of the median, from the smallest up to their middle.
-        below = above = size // 2
-        while below >= 0 and not column[below] < median:
-            below -= 1
-        while above < size and not column[above] > median:
-            above += 1
-        count, previous, current = below + 1 + size - above, 0.0, 0.0
-        for _ in range(count // 2 + 1 if count else 0):
-            previous = current
-            if above == size or (below >= 0 and median - column[below] < column[above] - median):
-                current, below = median - column[below], below - 1
-            else:
-                current, above = column[above] - median, above + 1
-        if count:
-            deviations[index] = current if count % 2 else previous / 2 + current / 2
-    return medians, deviations
+def _compute_row_medians(rows: Array) -> Array:
+    """Sort `rows` in place, and return their medians. `np.nanmedian` is slow on many rows."""
+    rows.sort(axis=1)  # NaNs come last
+    counts, indices = np.count_nonzero(~np.isnan(rows), axis=1), np.arange(len(rows))
+    return rows[indices, (counts - 1) // 2] / 2 + rows[indices, counts // 2] / 2
 
 
-@compile_with_numba
 def compress_tails(X: Array, centers: Array, spreads: Array) -> Array:
-    """Replace X by asinh((X − centers) / spreads), and return it."""
-    for i in range(len(X)):
-        row = X[i]
-        for j in range(len(row)):
-            value = (row[j] - centers[j]) / spreads[j]
-            size = min(abs(value), 1e300)
-            result = _compute_log(size + (np.sqrt(size * size + 1) if size < 1e100 else size))
-            row[j] = value if np.isnan(value) else np.copysign(result, value)
-    return X
-
-
-@compile_with_numba
-def _compute_log(x: float) -> float:
-    """Return log(x) for a finite x ≥ 1. Unlike the library's, it vectorizes in a loop."""
-    bits = np.float64(x).view(np.int64)
-    exponent = np.int32((bits - _ROOT_HALF_BITS) >> 52)
-    mantissa = np.int64(bits - (np.int64(exponent) << 52)).view(np.float64)  # from √½ to √2
-    ratio, total = (mantissa - 1) / (mantissa + 1), 0.0
-    for coefficient in _LOG_SERIES:
-        total = total * ratio * ratio + coefficient
-    return exponent * np.log(2.0) + ratio * total
+    """Replace `X` by asinh((X − centers) / spreads), and return it."""
+    with np.errstate(over="ignore"):
+        X -= centers
+        X /= spreads
+    return np.arcsinh(X.clip(-1e300, 1e300, out=X), out=X)
 
 
 @compile_with_numba

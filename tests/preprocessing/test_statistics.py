@@ -1,4 +1,4 @@
-"""The preprocessor's compiled passes, against NumPy."""
+"""The preprocessor's passes over a matrix, against NumPy."""
 
 import numpy as np
 import pytest
