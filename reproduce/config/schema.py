@@ -34,7 +34,8 @@ class Block(Struct, frozen=True, kw_only=True):
     dims: Dims | None = None  # None: the data set's
     datasets: Names | None = None  # None: all but those in `skip`
     skip: Names = ()
-    min_columns: int = 0  # a narrower table gets these reducers only on request
+    # A narrower table gets these reducers only on request. With infinity, every table does.
+    min_columns: int | float = 0
     settings: Settings = {}
     apart: str | None = None  # the reason why these reducers are not compared with the others
     joint: str | None = None  # the classifier that these reducers train jointly
@@ -132,7 +133,8 @@ class Experiment(Struct, frozen=True, kw_only=True):
     tuning_classifier: str | None = field(default=None, name="judge")
     chosen_on_test: Names = ()
     recommend: bool = False
-    plot_reducer: str | None = field(default=None, name="picture")  # for the score plot
+    # Its score plot comes first if the recommended model has no reducer.
+    plot_reducer: str | None = field(default=None, name="picture")
     studies: dict[str, Study] = {}
 
     layout: Literal["grid", "list"] = "grid"

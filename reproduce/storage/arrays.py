@@ -42,11 +42,13 @@ class TaskArrays(Struct, kw_only=True):
     # A sample is given the class with the largest product of probability and weight. Without
     # these weights, the classifier predicts by itself.
     decision_weights: np.ndarray = _EMPTY
-    # The reduced test samples, and the reduced training samples after each iteration.
-    embedding: np.ndarray = _EMPTY
+    embedding: np.ndarray = _EMPTY  # the reduced test samples
     embedding_labels: np.ndarray = _EMPTY
-    explained_variance: np.ndarray = _EMPTY
-    snapshots: np.ndarray = _EMPTY
+    is_in_sample: np.ndarray = _EMPTY  # whether the embedding's reducer was fitted on its samples
+    explained_variance: np.ndarray = _EMPTY  # the fractions on the first two axes
+    # (n_classes, dim): of each class's indicator with the final reducer's training scores.
+    class_covariances: np.ndarray = _EMPTY
+    snapshots: np.ndarray = _EMPTY  # the reduced training samples after each iteration
     snapshot_labels: np.ndarray = _EMPTY
     selected_features: np.ndarray = field(default=_EMPTY, name="support")  # by the final model
     selection_frequencies: np.ndarray = _EMPTY  # of every feature, as a fraction of outer folds

@@ -12,7 +12,7 @@ from reproduce.io.schema import TableRows
 from reproduce.stats.metrics import METRIC_NAMES
 from reproduce.storage.records import Run
 from reproduce.tabular.analysis import compute_loadings
-from reproduce.tabular.scores import find_plot_result
+from reproduce.tabular.scores import compute_coordinates, select_score_result
 from reproduce.tabular.summary import Summary, get_selection_frequencies
 
 Columns = dict[str, Sequence[object]]
@@ -64,8 +64,8 @@ def make_row_table(
     labels = classes or result.class_names
     columns: Columns = {"predicted": [labels[code] for code in summary.predictions.predicted[0]]}
     columns |= make_probability_columns(result.class_names, summary.probabilities)
-    if plotted := find_plot_result(summary):
-        points = np.pad(plotted.arrays.embedding, [(0, 0), (0, 2 - plotted.dim)]).astype(float)
+    if plotted := select_score_result(summary, None):
+        points = compute_coordinates(plotted)
         columns |= {"x": points[:, 0].round(6).tolist(), "y": points[:, 1].round(6).tolist()}
     tested = np.take(rows.sample_positions, result.arrays.test_indices).tolist()
     indices = {position: index for index, position in enumerate(tested)}

@@ -8,7 +8,6 @@ import numpy as np
 
 from reproduce.errors import UsageError
 from reproduce.experiment.results import CVResult, group_results
-from reproduce.experiment.selection import find_candidates, get_validation_predictions
 from reproduce.formatting import format_quoted
 from reproduce.io.cells import is_missing
 from reproduce.io.dataset import hash_rows
@@ -17,8 +16,7 @@ from reproduce.io.new_rows import read_new_rows
 from reproduce.io.schema import Schema
 from reproduce.options import TableOptions, is_frame
 from reproduce.stats.curves import Curve, compute_ellipse
-from reproduce.stats.estimates import SIGNIFICANCE_LEVEL
-from reproduce.stats.predictions import pool_losses
+from reproduce.tabular.analysis.loadings import compute_axis_signs
 from reproduce.tabular.summary import Summary
 
 _MAX_NUMERIC_CATEGORIES = 10  # a column with no more distinct numbers is categorical
@@ -35,39 +33,13 @@ class SampleColumn:
     numbers: np.ndarray | None = None  # if it is continuous; NaN where it is missing
 
 
-def _find_plottable_results(summary: Summary) -> list[CVResult]:
-    """Return the results with an embedding of one or two dimensions."""
-    reduced = [result for result in summary.results if result.is_done and result.is_reduced]
-    return [result for result in reduced if result.dim <= 2 and result.arrays.embedding.size]
-
-
-def find_default_plot_result(summary: Summary) -> CVResult | None:
-    """Return the result of the reducer that the experiment runs for its score plot."""
-    reducer = summary.run.experiment.plot_reducer
-    return next((r for r in _find_plottable_results(summary)[::-1] if r.reducer == reducer), None)
-
-
-def find_plot_result(summary: Summary) -> CVResult | None:
-    """Return the result of the first score plot: the default, unless a selected one is better."""
-    default, plottable = find_default_plot_result(summary), _find_plottable_results(summary)
-    selected = [r for r in (summary.recommended, summary.linear_result) if r in plottable]
-    if default and not (selected and _has_lower_validation_loss(selected[0], default)):
-        return default
-    return next(iter([*selected, *plottable[::-1]]), None)
-
-
-def _has_lower_validation_loss(first: CVResult, second: CVResult) -> bool:
-    losses = [
-        pool_losses(get_validation_predictions(result), result.run.metric)
-        for result in (first, second)
-        if find_candidates([result])
-    ]
-    return len(losses) == 2 and losses[0].compute_p_lower(losses[1]) < SIGNIFICANCE_LEVEL
-
-
 def find_score_results(summary: Summary) -> dict[str, CVResult]:
-    """Return the result to plot for each reducer. The first is that of the exported x and y."""
-    first, n_samples = find_plot_result(summary), len(summary.predictions.labels)
+    """Return the result to plot for each reducer, by the reducer's name.
+
+    The recommended reducer is first, then the experiment's `plot_reducer`, then the others in the
+    order of the table. The first result gives the exported x and y.
+    """
+    recommended, n_samples = summary.recommended, len(summary.predictions.labels)
     results = [
         result
         for result in summary.results
@@ -77,19 +49,31 @@ def find_score_results(summary: Summary) -> dict[str, CVResult]:
     ]
 
     def get_sort_key(result: CVResult) -> tuple[object, ...]:
-        is_preferred = result in (first, summary.sparse_result)
+        """Prefer a model that the summary names, then two dimensions. PCA always prefers two."""
         return (
-            result is not first,
-            not is_preferred,
+            result.dim < 2 and bool(result.arrays.is_in_sample.any()),
+            result is not recommended,
+            result is not summary.sparse_result,
             result.dim < 2,
             result.dim,
-            result is not summary.recommended,
         )
 
     by_reducer = group_results(results, lambda result: result.reducer)
-    selected = [min(group, key=get_sort_key) for group in by_reducer.values()]
-    selected.sort(key=lambda result: result is not first)
-    return {result.reducer: result for result in selected}
+    leading = [recommended.reducer, summary.run.experiment.plot_reducer]
+    return {
+        reducer: min(by_reducer[reducer], key=get_sort_key)
+        for reducer in [*leading, *by_reducer]
+        if reducer in by_reducer
+    }
+
+
+def compute_coordinates(result: CVResult) -> np.ndarray:
+    """Return each test sample's x and y in the score plot of `result`, signed like its loadings.
+
+    If the reducer has one dimension, y is 0.
+    """
+    points = result.arrays.embedding[:, :2] * compute_axis_signs(result)[:2]
+    return np.pad(points, [(0, 0), (0, 2 - points.shape[1])])
 
 
 def select_score_result(summary: Summary, reducer: str | None) -> CVResult | None:

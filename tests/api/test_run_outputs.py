@@ -77,18 +77,6 @@ def test_logistic_regression_matches_scikit_learn(shape):
     )
 
 
-@pytest.mark.parametrize(
-    ("n_features", "expected_title"), [(4, "Posterior map"), (1000, "Sparse IST")]
-)
-def test_score_plot_defaults_to_posterior_map_unless_significantly_worse(
-    n_features, expected_title
-):
-    frame, _ = make_blobs(60, np.full(3, 1 / 3), separation=5, n_features=n_features)
-    options = {"reducers": "sparse-ist,posterior", "classifiers": "svm", "set": FIXED_SVM_PARAMS}
-    axes = reproduce.run(frame, label="kind", **options).plot(Figure().subplots())
-    assert axes.get_title().startswith(expected_title)
-
-
 def make_expression_data(n_samples, seed):
     """Return a genes-by-samples table, with genes 0 to 9 informative, and its sample sheet."""
     rng, codes = np.random.RandomState(seed), np.arange(n_samples) % 3
@@ -183,14 +171,16 @@ def test_figure_formats_keep_text_fonts_and_resolution(cli, monkeypatch):
     frame = frame.assign(
         kind=frame.kind.map({2: "桜", 10: "oak"}), name=[f"tree {n}" for n in range(60)]
     )
-    result = reproduce.run(
-        frame, label="kind", reducers="pls", dims=2, classifiers="svm", set=FIXED_SVM_PARAMS
+    # Only the recommended model's plot names its errors, so the experiment has no other model.
+    Path("pls.toml").write_text(
+        'title = "PLS"\nrecommend = true\n[[blocks]]\nreducers = ["pls"]\nclassifiers = ["svm"]\n'
     )
+    result = reproduce.run(frame, label="kind", experiment="pls.toml", dims=2, set=FIXED_SVM_PARAMS)
     monkeypatch.setattr("reproduce.reporting.figures.rendering._find_font", lambda character: None)
     for file_format in "png", "svg", "pdf":
         invocation = cli("report", "--figures", "out", "--figure-format", file_format)
     assert re.search("font.*'桜'", invocation.stderr)
-    stem = f"out/classes-frame-holdout-{result.runs[0].short_id}"
+    stem = f"out/classes-frame-pls-{result.runs[0].short_id}"
     svg = Path(f"{stem}.svg").read_text("utf-8")
     assert ">桜<" in svg and re.search(r">tree \d+<", svg)
     assert b"/FontFile2" in Path(f"{stem}.pdf").read_bytes()

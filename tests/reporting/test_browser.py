@@ -224,10 +224,12 @@ def find_crosses(tab, selector):
     is_colored = np.ptp(pixels, axis=2) > 100
     regions, _ = ndimage.label(ndimage.binary_fill_holes(is_dark) & ~is_dark & is_colored)
     centers = ndimage.center_of_mass(regions > 0, regions, range(1, regions.max() + 1))
-    return np.array(centers)[:, ::-1] / pixels.shape[1::-1]
+    return np.reshape(centers, (-1, 2))[:, ::-1] / pixels.shape[1::-1]
 
 
-def test_pointing_at_a_cross_names_the_misclassified_sample(cli):
+# LDA's plot has one dimension, and PCA's has two.
+@pytest.mark.parametrize(("recommended", "other"), [("lda", "pca"), ("pca", "lda")])
+def test_pointing_at_a_cross_names_the_misclassified_sample(cli, recommended, other):
     hostile_text = '</script><b>&"$x$'
     rng, codes = np.random.RandomState(0), np.arange(60) % 2
     frame = pd.DataFrame(rng.normal(size=(60, 3)) + 6 * codes[:, None], columns=["a", "b", "c"])
@@ -235,8 +237,13 @@ def test_pointing_at_a_cross_names_the_misclassified_sample(cli):
     codes[17] = 0  # this sample lies among the controls
     frame["kind"], frame["id"] = classes[codes], [f"{hostile_text} {i}" for i in range(60)]
     frame.to_csv("table.csv", index=False)
-    methods = "--reducers=lda,pca", "--classifiers=linear-svm", "--permutations=0"
-    cli("run", "--train=table.csv", "--label=kind", *methods)
+    Path("mine.toml").write_text(
+        'title = "Mine"\nrecommend = true\n'
+        f'[[blocks]]\nreducers = ["{recommended}"]\nclassifiers = ["linear-svm"]\n'
+        f"dims = [{1 if recommended == 'lda' else 2}]\n"
+        f'[[blocks]]\nreducers = ["{other}"]\nclassifiers = ["linear-svm"]\napart = "A baseline."\n'
+    )
+    cli("run", "--train=table.csv", "--label=kind", "--experiment=mine.toml", "--permutations=0")
     cli("report")
     expected = f"{hostile_text} 17\ntrue: {classes[0]}\npredicted: control"
     image, tooltip = ".gallery:not(.unselected) img", ".tooltip:not([hidden])"
@@ -244,20 +251,18 @@ def test_pointing_at_a_cross_names_the_misclassified_sample(cli):
     with open_tab() as tab:
         for width, is_phone in (1280, False), (390, True):
             tab.open_page(Path("report.html"), width, is_phone)
-            titles = set()
-            for position in 2, 1:  # LDA has one dimension, and PCA two
+            for position, reducer in (2, other), (1, recommended):
                 box = tab.scroll_to_element(f".reducers button:nth-child({position})")
                 tab.move_pointer(box["x"] + 10, box["y"] + 10, click=True)
-                titles.add(tab.evaluate_script(f"document.querySelector('{image}').alt")[:3])
-                box, (x, y) = tab.scroll_to_element(image), find_crosses(tab, image)[0]
-                tab.move_pointer(box["x"] + x * box["width"], box["y"] + y * box["height"])
-                assert (
-                    tab.evaluate_script(f"document.querySelector('{tooltip}').innerText")
-                    == expected
-                )
-                box = tab.scroll_to_element(tooltip)
-                assert 0 <= box["left"] < box["right"] <= width
-            assert titles == {"LDA", "PCA"}
+                title = tab.evaluate_script(f"document.querySelector('{image}').alt")
+                box, crosses = tab.scroll_to_element(image), find_crosses(tab, image)
+                assert title.startswith(reducer.upper())
+                assert bool(len(crosses)) == (reducer == recommended)
+            x, y = crosses[0]
+            tab.move_pointer(box["x"] + x * box["width"], box["y"] + y * box["height"])
+            assert tab.evaluate_script(f"document.querySelector('{tooltip}').innerText") == expected
+            box = tab.scroll_to_element(tooltip)
+            assert 0 <= box["left"] < box["right"] <= width
             tab.move_pointer(2, 300)
             assert tab.evaluate_script(f"document.querySelectorAll('{tooltip}, b').length") == 0
             assert tab.evaluate_script("performance.getEntriesByType('resource').length") == 0

@@ -76,11 +76,8 @@ def test_points_on_a_line_give_overlaid_histograms():
     assert axes.get_xlabel() == "first"
 
 
-def test_outliers_are_clipped_and_coinciding_points_jittered():
+def test_coinciding_points_are_jittered():
     labels = np.arange(90) % 3
-    points = np.random.RandomState(0).normal(size=(90, 2)) + labels[:, None]
-    points[:2] = [[1e4, 0], [0, -1e4]]
-    assert np.ptp(plot_classes(points, labels, "abc", Figure().subplots())) < 25
     positions = plot_classes(np.eye(3, 2)[labels], labels, "abc", Figure().subplots())
     assert len(np.unique(positions.round(2), axis=0)) > 40
     assert abs(positions - positions.round()).max() < 0.1
@@ -92,19 +89,17 @@ def test_noise_overlaps_under_every_reducer(cli):
         [panel] = make_score_figure(summary, reducer).panels
         axes = Figure().subplots()
         positions = panel.draw(axes) / np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1)
-        assert np.ptp(axes.get_xlim()) >= 1
         assert compute_neighbor_error(positions, summary.predictions.labels) > 35
 
 
 def test_folds_are_aligned(cli):
-    """Without the shift by class, MAC's folds would give about 60% error."""
-    params = "--set=mac.alpha=0.2", "--set=mac.gamma_factor=1"
-    summary = run_table(cli, make_frame(160, 8, 12, separation=5), "mac,posterior", *params)
+    """The classes form an equilateral triangle, so each fold's axes have another orientation."""
+    summary = run_table(cli, make_frame(150, 3, 12, separation=5), "lda,pls,mac,posterior")
     results = find_score_results(summary)
-    assert set(results) == {"mac", "posterior"}
+    assert len(results) == 4
     for reducer, result in results.items():
         error = compute_neighbor_error(result.arrays.embedding, result.arrays.embedding_labels)
-        assert error < result.estimate.value + 12, reducer
+        assert error < result.estimate.value + 3, reducer
 
 
 def test_figures_agree_with_the_table(cli):

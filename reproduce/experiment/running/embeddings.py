@@ -9,10 +9,10 @@ from reproduce.classifiers.svm.linear import predict_labels
 from reproduce.io.dataset import Matrix
 from reproduce.model_selection.fit_cache import FitCache
 from reproduce.model_selection.fitting import compute_variances
-from reproduce.model_selection.nested_cv import NestedCV, OuterFold
+from reproduce.model_selection.nested_cv import NestedCV
+from reproduce.model_selection.splitters import Split
 from reproduce.model_selection.task import PipelineSpec
 from reproduce.numerics.compiled import Array
-from reproduce.reducers.class_points import embed_samples
 from reproduce.reducers.mac.steps import Hyperplanes
 from reproduce.storage.arrays import TaskArrays
 
@@ -26,21 +26,27 @@ def add_embedding(arrays: TaskArrays, cv: NestedCV, final: PipelineSpec) -> None
     """
     task, cache, parts = cv.task, cv.cache, []
     reference = final[: len(task.transformers)]
+    # A reducer that uses no label cannot overfit the classes, so its fit to all samples is plotted.
+    is_unsupervised = not any(step.method.is_supervised for step in reference.steps[1:])
     for fold in cv.outer_folds:
         spec = fold.spec[: len(task.transformers)]
-        if spec == reference:
-            parts.append(cache.transform(spec, fold.split))
+        if spec == reference or (task.dim and is_unsupervised):
+            parts.append(cache.transform(reference, fold.split))
         elif task.dim:
-            parts.append(_align_fold(cache, fold, spec, reference))
+            parts.append(_align_fold(cache, spec, fold.split, reference))
     if not parts or sparse.issparse(parts[0]):
         return
     if task.dim and task.always_validates:
         arrays.embedding = np.vstack(parts)[:, :2].astype(np.float32)
         arrays.embedding_labels = arrays.test.labels
+        arrays.is_in_sample = np.array(is_unsupervised and task.test_scheme != "given")
+        scores = cache.transform(reference)
+        arrays.class_covariances = np.zeros((len(cache.dataset.classes), task.dim))
+        deviations = (scores - scores.mean(axis=0)) / len(scores)
+        np.add.at(arrays.class_covariances, cache.get_labels(reference), deviations)
         if reference.steps[-1].method.is_linear and not _has_reducer(reference[:-1]):
-            scores = cache.transform(reference)[:, :2]
             arrays.explained_variance = _compute_explained_variance(
-                cache.get_inputs(reference), scores
+                cache.get_inputs(reference), scores[:, :2]
             )
     elif parts[0].shape[1] <= _MAX_DIMENSIONS:
         points, labels = np.vstack(parts), arrays.test.labels
@@ -65,53 +71,21 @@ def _compute_explained_variance(X: Matrix, scores: Array) -> Array:
 
 
 def _align_fold(
-    cache: FitCache, fold: OuterFold, spec: PipelineSpec, reference: PipelineSpec
+    cache: FitCache, spec: PipelineSpec, split: Split, reference: PipelineSpec
 ) -> Array:
-    """Map a fold's test samples to the reference's coordinates, without their true labels.
+    """Return the test samples of `split`, reduced by `spec` and rotated to match `reference`.
 
-    Each fold has its own axes, so a Procrustes rotation matches its training samples. A supervised
-    reducer may also arrange the classes in another order, so a test sample then moves by the mean
-    residual of the class whose probability is over 0.5. If none is, it moves by the expected
-    residual, as that of its predicted class would split noise into clusters.
+    Each fold's reducer has its own axes. Orthogonal Procrustes analysis finds the rotation or
+    reflection that best matches the two reducers' centred scores of the fold's training samples.
+    All test samples get that one map, so neither a true nor a predicted class moves a sample.
     """
-    reducer, reference_reducer = cache.fit_step(spec), cache.fit_step(reference)
-    if hasattr(reducer, "class_points_") and len(reducer.classes_) == len(
-        reference_reducer.classes_
-    ):
-        probabilities = reducer.predict_proba(cache.get_inputs(spec, fold.split))
-        return embed_samples(probabilities, reference_reducer.class_points_)
-    shared, in_source, in_target = np.intersect1d(
+    _, in_source, in_target = np.intersect1d(
         cache.get_indices(spec), cache.get_indices(reference), return_indices=True
     )
     source, target = cache.transform(spec)[in_source], cache.transform(reference)[in_target]
-    whitening, _ = _compute_whitening(source)
-    target_whitening, coloring = _compute_whitening(target)
     source_mean, target_mean = source.mean(axis=0), target.mean(axis=0)
-    rotation = orthogonal_procrustes(
-        (source - source_mean) @ whitening, (target - target_mean) @ target_whitening
-    )[0]
-
-    def map_points(points: Array) -> Array:
-        return (points - source_mean) @ whitening @ rotation @ coloring + target_mean
-
-    points = map_points(cache.transform(spec, fold.split))
-    if fold.probabilities is None or not spec.steps[-1].method.is_supervised:
-        return points
-    labels = cache.dataset.y_train[shared]
-    shifts = np.zeros((len(cache.dataset.classes), target.shape[1]))
-    np.add.at(shifts, labels, target - map_points(source))
-    shifts /= np.maximum(np.bincount(labels, minlength=len(shifts)), 1)[:, None]
-    is_likely = fold.probabilities > 0.5
-    weights = np.where(is_likely.any(axis=1, keepdims=True), is_likely, fold.probabilities)
-    return points + weights @ shifts
-
-
-def _compute_whitening(points: Array) -> tuple[Array, Array]:
-    """Return the matrix that gives the points unit covariance, and its pseudo-inverse."""
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(points, rowvar=False)))
-    is_nonzero = variances > 1e-12 * variances.max()
-    scales = np.sqrt(np.where(is_nonzero, variances, 1))
-    return axes / scales * is_nonzero, (axes * scales * is_nonzero).T
+    rotation, _ = orthogonal_procrustes(source - source_mean, target - target_mean)
+    return (cache.transform(spec, split) - source_mean) @ rotation + target_mean
 
 
 def add_snapshots(arrays: TaskArrays, cv: NestedCV, spec: PipelineSpec) -> list[dict[str, object]]:

@@ -152,8 +152,8 @@ def _make_embedding_figure(results: list[CVResult]) -> Figure:
     return Figure(
         name=f"embeddings-{make_run_slug(results[0].run)}",
         caption="Score plots of test samples under each reducer. One dimension is shown as "
-        "histograms, above the samples at random heights. Far outliers are clipped to the edge, "
-        "and coinciding points are jittered.",
+        "histograms, above the samples at random heights. If most points coincide, they are "
+        "jittered.",
         panels=make_embedding_panels(
             (shorten_label(append_variant(format_reducer(r), r)), r) for r in shown
         ),

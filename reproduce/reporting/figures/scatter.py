@@ -32,7 +32,6 @@ def plot_classes(
     axes: Axes,
     *,
     axis_labels: Sequence[str] = (),
-    min_radius: float = 0,
     values: np.ndarray | None = None,
     is_misclassified: np.ndarray | None = None,
     annotations: Mapping[int, str] | None = None,
@@ -40,15 +39,12 @@ def plot_classes(
 ) -> np.ndarray:
     """Plot samples in the colours of their `labels`, which never affect a position.
 
-    With `values`, those give the colours instead, on a scale that is titled `names[0]`. The axes
-    reach at least `min_radius` from the origin. Return each sample's position in data coordinates,
-    or NaN if it is left out of a subsample.
+    With `values`, those give the colours instead, on a scale that is titled `names[0]`. Return each
+    sample's position in data coordinates, or NaN if it is left out of a subsample.
     """
     points = (points[:, :1] if is_one_dimensional(points) else points).astype(float)
-    low, high = _compute_limits(points, labels)
-    points, styles = np.clip(points, low, high), make_class_styles(names)
-    if min_radius:
-        low, high = np.minimum(low, -min_radius), np.maximum(high, min_radius)
+    low, high = points.min(axis=0), points.max(axis=0) + 1e-6  # the range must not be empty
+    styles = make_class_styles(names)
     class_colors = to_rgba_array([style.color for style in styles])
     colors = class_colors[labels] if values is None else _add_color_bar(axes, values, names[0])
     if points.shape[1] == 1:
@@ -60,7 +56,6 @@ def plot_classes(
             for code, outline in compute_outlines(points, labels).items():
                 color = class_colors[code]
                 axes.fill(*outline, fc=(color, 0.07), ec=color, linewidth=0.8, zorder=2)
-        axes.update_datalim([low, high])
         points = _add_jitter(points, high - low)
         if axis_labels:
             axes.set(xlabel=axis_labels[0], ylabel=axis_labels[1])
@@ -178,18 +173,6 @@ def _add_jitter(points: np.ndarray, spans: np.ndarray) -> np.ndarray:
     if len(positions) > len(points) / 4:
         return points
     return points + np.random.RandomState(0).normal(0, 0.015 * spans, points.shape)
-
-
-def _compute_limits(points: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return axis limits that cover every class except its outliers, which are clipped."""
-    lows, highs = [], []
-    for code in np.unique(labels):
-        first, third = np.quantile(points[labels == code], [0.25, 0.75], axis=0)
-        lows.append(first - 3 * (third - first))
-        highs.append(third + 3 * (third - first))
-    low, high = np.min(lows, axis=0), np.max(highs, axis=0)
-    margin = 0.5 * (high - low) + 1e-6
-    return np.maximum(points.min(0), low - margin), np.minimum(points.max(0), high + margin) + 1e-6
 
 
 def _label_classes(

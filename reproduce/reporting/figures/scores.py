@@ -1,4 +1,4 @@
-"""A reducer's score plot of the out-of-fold samples, and its loadings."""
+"""A reducer's score plot of the test samples, and its loadings."""
 
 from functools import partial
 
@@ -21,8 +21,8 @@ from reproduce.reporting.tables.model import make_run_slug, make_slug
 from reproduce.tabular.analysis import Loadings, compute_loadings
 from reproduce.tabular.scores import (
     SampleColumn,
+    compute_coordinates,
     compute_ellipses,
-    find_default_plot_result,
     find_score_results,
     load_sample_names,
 )
@@ -30,50 +30,50 @@ from reproduce.tabular.summary import Summary
 
 _MAX_ANNOTATED = 10  # misclassified samples
 _MAX_LOADINGS = 20
-# The posterior map's class points are 1 apart. Smaller axes would magnify equal probabilities.
-_CLASS_POINT_RADIUS = 0.5
 _COMPONENT_COLORS = ["#2b3440", "#a9b4c0"]  # which no class has
 
 
 def make_reducer_scores(summary: Summary, result: CVResult, column: SampleColumn | None) -> Figure:
     """Make the score plot of `result`, coloured by `column` or else by class."""
-    arrays, predictions = result.arrays, summary.predictions
-    points, labels, names = arrays.embedding[:, :2], arrays.embedding_labels, result.class_names
-    is_misclassified, annotations, values = np.zeros(len(points), bool), {}, None
-    is_complete = len(points) == len(predictions.labels)
-    if is_complete:
-        is_misclassified = predictions.predicted[0] != predictions.labels
-        if 0 < is_misclassified.sum() <= _MAX_ANNOTATED and (ids := load_sample_names(summary)):
+    arrays, points = result.arrays, compute_coordinates(result)
+    labels, names, values = arrays.embedding_labels, result.class_names, None
+    is_misclassified, annotations = np.zeros(len(points), bool), {}
+    is_complete = len(points) == len(arrays.test.labels)  # earlier releases stored a subsample
+    if is_complete and result is summary.recommended:
+        is_misclassified = arrays.test.predicted[0] != labels
+        if is_misclassified.sum() <= _MAX_ANNOTATED and (ids := load_sample_names(summary)):
             annotations = {i: ids.categories[i] for i in np.flatnonzero(is_misclassified).tolist()}
     if column and is_complete:
         labels, names, values = column.codes, list(column.categories), column.numbers
         if values is not None:
             labels, names = np.zeros_like(labels), [column.name]
-    is_map = result is find_default_plot_result(summary)
-    has_ellipses = values is None and len(names) <= len(COLORS) and not is_map
+    has_ellipses = values is None and len(names) <= len(COLORS)
     plot = partial(
         plot_classes,
         points,
         labels,
         names,
         axis_labels=_format_axis_labels(result),
-        min_radius=_CLASS_POINT_RADIUS * is_map,
         values=values,
         is_misclassified=is_misclassified,
         annotations=annotations,
         compute_outlines=compute_ellipses if has_ellipses else None,
     )
-    subset = "test set" if summary.run.test_scheme == "given" else "out-of-fold"
-    title = f"{_format_title(result)}\n{subset} scores"
+    subtitle = "test set scores" if summary.run.test_scheme == "given" else "out-of-fold scores"
+    source = "Each sample is placed by a model that was not fitted on it."
+    if arrays.is_in_sample.any():
+        subtitle, source = "scores", "The reducer is fitted on all samples, without their classes."
+    title = f"{_format_title(result)}\n{subtitle}"
     if column and is_complete:
         title += f", by {shorten_label(column.name)}"
     sentences = [
-        "Each sample is placed by a model that was not fitted on it.",
-        "Crosses mark the errors of the confusion matrix." * bool(is_misclassified.any()),
+        source,
+        "Crosses mark the errors of this model, the recommended one."
+        * bool(is_misclassified.any()),
         "Each histogram sums to 100%. Below them, the samples' heights are random."
         if is_one_dimensional(points)
         else "An ellipse holds 95% of a fitted normal distribution." * has_ellipses,
-        "Far outliers are clipped to the edge, and coinciding points are jittered.",
+        "If most points coincide, they are jittered.",
         result.apart,
     ]
     is_first = result is next(iter(find_score_results(summary).values()))

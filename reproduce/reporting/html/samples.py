@@ -13,13 +13,16 @@ _NOT_DRAWN = 0xFFFF
 def describe_samples(
     summary: Summary, names: SampleColumn | None, column: SampleColumn | None
 ) -> dict[str, object]:
-    """Return each test sample's name, row number and classes, and its value in `column`."""
+    """Return each test sample's row number, class, and values in `names` and `column`.
+
+    Its predicted class is the recommended model's, like the crosses in that model's score plot.
+    """
     return {
         "names": names and names.categories,
         "rows": load_row_numbers(summary),
         "classes": summary.recommended.class_names,
         "labels": summary.predictions.labels.tolist(),
-        "predicted": summary.predictions.predicted[0].tolist(),
+        "predicted": summary.recommended.arrays.test.predicted[0].tolist(),
         "column": column
         and {"name": column.name, "values": column.categories, "codes": column.codes.tolist()},
     }

@@ -8,6 +8,7 @@ from reproduce.experiment.methods.registry import PREPARE
 from reproduce.experiment.results import CVResult
 from reproduce.preprocessing.outputs import format_output_names
 from reproduce.storage.arrays import deserialize_arrays
+from reproduce.tabular import summary  # by its module, because it imports this package
 
 
 class Loadings(NamedTuple):
@@ -23,7 +24,8 @@ class Loadings(NamedTuple):
 def compute_loadings(result: CVResult) -> Loadings | None:
     """Return the linear reducer's weights or, without a reducer, the classifier's coefficients.
 
-    Return None if that step is nonlinear, or is not stored.
+    If the run has a positive class, a positive weight of a reducer or of a binary classifier
+    favours it. Return None if that step is nonlinear, or is not stored.
     """
     repeat = result.repeats[0]
     keys = repeat.transformer_keys if result.is_reduced else repeat.model_keys
@@ -38,5 +40,21 @@ def compute_loadings(result: CVResult) -> Loadings | None:
     for step in steps[1:]:
         values = values @ step[name].T
     classes = () if result.is_reduced else tuple(steps[0]["classes"][-values.shape[1] :].tolist())
+    if result.is_reduced:
+        values = values * compute_axis_signs(result)
+    elif len(classes) == 1 and summary.find_positive_class(result) == 0:
+        values, classes = -values, (0,)
     names = format_output_names(result.run.features, preprocessor)
     return Loadings(names, preprocessor["sources"], values, classes)
+
+
+def compute_axis_signs(result: CVResult) -> np.ndarray:
+    """Return the sign for each of a reducer's axes that gives the positive class the higher mean.
+
+    The signs are not stored, because the user can change the positive class without a refit. They
+    are all 1 if there is no positive class, or if the result predates `class_covariances`.
+    """
+    covariances, positive = result.arrays.class_covariances, summary.find_positive_class(result)
+    if positive is None or not covariances.size:
+        return np.ones(result.dim)
+    return np.where(covariances[positive] < 0, -1, 1)
