@@ -118,6 +118,14 @@ def test_feature_counts(template):
     np.testing.assert_array_equal(data.X_train, VALUES.T)
 
 
+def test_feature_counts_with_thousands_separators_are_rejected():
+    text = "\t".join(["Geneid\tChr\tStart\tEnd\tStrand\tLength", *SAMPLES]) + "\n"
+    text += "\t".join(["a\t1\t1\t9\t+\t9", "1.112", *map(str, VALUES[0, 1:])]) + "\n"
+    with assert_raises("'1.112' seems to have a thousands separator"):
+        load_table(text, samples=write_sheet())
+    assert load_table(text, samples=write_sheet(), decimal=".").X_train[0, 0] == 1.112
+
+
 SURVEY = pd.DataFrame({"age": [31, 45, np.nan, 90], "site": [1.0, 2, 2, 1], "kind": [1.0, 2, 2, 1]})
 VALUE_LABELS = {
     "age": {90: "90 or more"},

@@ -80,10 +80,11 @@ def test_new_samples_may_be_in_rows_or_columns(new):
     assert rows.passthrough_columns["kind"] == list(SAMPLES_IN_ROWS.kind)
 
 
-def test_row_of_totals_is_a_feature_unless_dropped():
+def test_row_of_totals_is_a_feature_only_if_kept():
     genes = pd.concat([GENES, GENES.sum().to_frame("Total").T]).to_csv()
-    assert load_with_sheet(genes, transpose=True).features[-1] == "Total"
-    data = load_with_sheet(genes, transpose=True, drop=("Total",))
+    assert load_with_sheet(genes, transpose=True, keep=("Total",)).features[-1] == "Total"
+    data = load_with_sheet(genes, transpose=True)
+    assert "Left out 'Total'" in join_messages(data)
     assert data.digest == load_table(SAMPLES_IN_ROWS).digest
 
 

@@ -3,6 +3,7 @@
 A declared type is trusted. Otherwise the first matching rule gives the role and its reason.
 
 | rule              | role     | overridden by |
+| counters, totals  | left out | --keep        |
 | row numbers       | left out | --keep        |
 | named like an id  | left out | --keep        |
 | record numbers    | left out | --keep        |
@@ -64,6 +65,7 @@ _READ_COUNTERS = {
     "N_noFeature",
     "N_ambiguous",
 }
+_TOTAL_NAMES = "total", "totals", "grand total", "sum"
 _MIN_ID_ROWS = 10  # fewer rows cannot show that a column is an identifier
 _MAX_LEVELS = 12  # of an ordinal scale that mixes numbers and text, such as 2, 4, more
 ID_NAME_PATTERN = re.compile(
@@ -154,6 +156,8 @@ def infer_columns(
             column = _exclude_column(name, ROW_NAMES)
         elif option is None and name in _READ_COUNTERS:
             column = _exclude_column(name, "it counts reads that were assigned to no gene")
+        elif option is None and metadata.layout.transposed and name.lower() in _TOTAL_NAMES:
+            column = _exclude_column(name, "it is named like a total of the other features")
         else:
             declared_type = get_declared_type(table, index, values.dtype)
             column = _infer_column(

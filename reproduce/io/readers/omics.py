@@ -108,7 +108,13 @@ def _make_sample_sheet(rows: list[list[str]], samples: list[str], title: str) ->
 
 def read_feature_counts(source: Source, options: FileOptions) -> pd.DataFrame:
     rows = _iter_rows(source)
-    lines = ("\t".join([row[0], *row[len(_FEATURE_COUNTS_HEADER) :]]) + "\n" for row in rows)
+    lines = ["\t".join([row[0], *row[len(_FEATURE_COUNTS_HEADER) :]]) + "\n" for row in rows]
+    # featureCounts writes two decimals at most, so a spreadsheet has reformatted such a count.
+    if not options.decimal and (match := re.search(r"\t([1-9]\d{0,2}\.\d{3})\s", "".join(lines))):
+        raise ReproduceError(
+            f"{source.title}: the count {match[1]!r} seems to have a thousands separator. Save "
+            "plain numbers or, if it is a decimal point, give --decimal=."
+        )
     return _parse_matrix(source, options, lines, "featureCounts")
 
 
