@@ -169,11 +169,18 @@ Texts = tuple[str, ...]
 class FileOptions(Struct, frozen=True, kw_only=True):
     """The layout of a file, for training and for new rows alike. None leaves it to be inferred."""
 
-    encoding: Annotated[Text, Option("Of text files. Default: UTF-8.", "NAME")] = None
-    separator: Annotated[Text, Option("Between cells: a character, tab or space.", "TEXT")] = None
+    encoding: Annotated[
+        Text, Option("Character encoding of text files. Default: UTF-8.", "NAME")
+    ] = None
+    separator: Annotated[
+        Text, Option("Separator of the cells: a character, tab or space.", "TEXT")
+    ] = None
     decimal: Annotated[Text, Option("The decimal mark.", choices=(".", ","))] = None
     header: Annotated[
-        int | None, Option("The row of names, or 0 for none.", "ROW", parse_row_number)
+        int | None,
+        Option(
+            "Number of the row with the column names; 0 if there is none.", "ROW", parse_row_number
+        ),
     ] = None
     sheet: Annotated[Text, Option("The sheet of an Excel file.", "NAME")] = None
     transpose: Annotated[bool, Option("Each column of the file is a sample.", parse=parse_flag)] = (
@@ -182,7 +189,9 @@ class FileOptions(Struct, frozen=True, kw_only=True):
     samples: Annotated[
         Any, Option("A sample sheet, joined on the samples' names.", parse=parse_source)
     ] = None
-    sample_column: Annotated[Text, Option("The column of those names in it.", "COLUMN")] = None
+    sample_column: Annotated[
+        Text, Option("The sample sheet's column of sample names.", "COLUMN")
+    ] = None
     missing: Annotated[
         Texts,
         Option("Text or number that marks a missing value, such as -9999.", "TEXT", parse_texts),
@@ -213,20 +222,25 @@ class FileOptions(Struct, frozen=True, kw_only=True):
 class TableOptions(FileOptions, frozen=True, kw_only=True):
     """What to train on. A column is given by its name, or by its position from 1."""
 
-    train: Annotated[Any, Option("Your own table.", parse=parse_source)] = None
-    test: Annotated[Any, Option("Default: cross-validate --train.", parse=parse_source)] = None
+    train: Annotated[Any, Option("The table to train on.", parse=parse_source)] = None
+    test: Annotated[
+        Any, Option("The table to test on. Default: cross-validate --train.", parse=parse_source)
+    ] = None
     label: Annotated[Text, Option("The class column: a name, or a position from 1.", "COLUMN")] = (
         None
     )
     group: Annotated[Text, Option("Keep each group of samples in one fold.", "COLUMN")] = None
     drop: Annotated[Texts, Option("Leave out a column.", "COLUMN", parse_texts)] = ()
-    keep: Annotated[Texts, Option("Use one that looks like an id.", "COLUMN", parse_texts)] = ()
+    keep: Annotated[
+        Texts, Option("Use a column that would be left out, such as an id.", "COLUMN", parse_texts)
+    ] = ()
     category: Annotated[Texts, Option("Read a column as categories.", "COLUMN", parse_texts)] = ()
     number: Annotated[Texts, Option("Read a column as numbers.", "COLUMN", parse_texts)] = ()
     folds: Annotated[
         Literal["random", "consecutive"] | None,
         Option(
-            "Default: consecutive (contiguous blocks) if adjacent rows are similar.",
+            "How rows are assigned to folds. Default: consecutive (contiguous blocks) if adjacent "
+            "rows are similar.",
             choices=("random", "consecutive"),
         ),
     ] = None

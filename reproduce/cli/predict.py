@@ -41,8 +41,8 @@ _new_rows_options = options.combine_options(
 
 
 @click.command()
-@click.option("--reducer", help="Such as pca, lda, ist or mac.")
-@click.option("--dim", type=click.IntRange(1))
+@click.option("--reducer", help="The reducer, such as pca, lda, ist or mac.")
+@click.option("--dim", type=click.IntRange(1), help="Its number of dimensions.")
 @_new_rows_options
 def transform(
     store: Store,
@@ -71,9 +71,9 @@ def transform(
 
 
 @click.command()
-@click.option("--reducer", help="Default: the recommended model's, as for the next two.")
-@click.option("--dim", type=click.IntRange(1))
-@click.option("--classifier")
+@click.option("--reducer", help="The model's reducer. Default: the recommended model's.")
+@click.option("--dim", type=click.IntRange(1), help="The model's number of dimensions.")
+@click.option("--classifier", help="The model's classifier.")
 @click.option("--probabilities", is_flag=True, help="Add the probability of each class.")
 @click.option(
     "--threshold", type=float, metavar="P", help="Predict the positive class from this probability."

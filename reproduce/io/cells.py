@@ -1,6 +1,6 @@
 """Parsing the cells of a table as numbers, categories or missing values.
 
-`na_values` are the markers of `--missing`, which add to the default ones.
+The parameter `na_values` holds the markers that `--missing` gives. They add to the default markers.
 """
 
 import math
@@ -17,10 +17,10 @@ import numpy as np
 import pandas as pd
 
 SPREADSHEET_ERRORS = frozenset({"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"})
-# Includes pandas' markers, so that a DataFrame from `read_csv` is encoded like its file.
+# These include pandas' markers, so that a DataFrame from `read_csv` is encoded like its file.
 _NA_WORDS = {"NA", "N/A", "n/a", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "None"}
 NA_STRINGS = SPREADSHEET_ERRORS | _NA_WORDS | {"", "?"}
-# In a text column these could be categories. In a numeric column they cannot.
+# A numeric column has more markers, because none of them can be a category there.
 NUMERIC_NA_STRINGS = frozenset({*map(str.lower, NA_STRINGS), "-", "--", ".", "-nan"})
 _NUMBER_PATTERNS = {
     mark: re.compile(rf"[-+−]?(\d+([{mark}]\d*)?|[{mark}]\d+)([eE][-+−]?\d+)?") for mark in ".,"
@@ -52,7 +52,8 @@ def is_number(cell: object, decimal_marks: str = ".,") -> bool:
 def are_code_lists(values: Iterable[object]) -> bool:
     """Return whether the cells list the options of a multiple-choice question, as in "2,5".
 
-    Unlike the digits of decimal numbers, the options are few, and a cell repeats none of them.
+    Such a list looks like a number with a decimal comma. It differs in that the column has few
+    distinct options, and that no cell repeats an option.
     """
     lists = []
     for value in values:
@@ -77,7 +78,7 @@ def are_code_lists(values: Iterable[object]) -> bool:
 
 
 def format_cell(cell: object) -> str:
-    """Convert a cell to text. 1.0 becomes "1", as a missing value turns integers into floats."""
+    """Convert a cell to text. The float 1.0 becomes "1", as pandas may store integers as floats."""
     if isinstance(cell, float):
         return "" if math.isnan(cell) else str(cell).removesuffix(".0")
     return str(cell)
@@ -118,6 +119,7 @@ def is_missing(text: str, na_values: tuple[str, ...]) -> bool:
 
 
 def is_given_marker(text: str, na_values: tuple[str, ...]) -> bool:
+    """Return whether `text` equals one of `na_values`, as text or as a number."""
     if not na_values:
         return False
     names, numbers = _parse_na_values(tuple(na_values))
@@ -147,7 +149,8 @@ def parse_numbers(column: pd.Series, decimal: str, na_values: tuple[str, ...] = 
     cells = column.to_numpy(dtype=object, na_value=np.nan)
     if decimal == "." and pd.api.types.infer_dtype(cells) in ("string", "floating"):
         with suppress(ValueError):  # pandas is much faster, if every cell is a valid number
-            pd.to_numeric(cells)  # only validates, as pandas 2 drops the digits after the 17th
+            # This call only validates the cells, because pandas 2 parses just 17 digits.
+            pd.to_numeric(cells)
             return mask_missing(cells.astype(np.float64), na_values)
     codes, uniques = factorize_column(column)
     numbers = [parse_number(value, decimal) for value in uniques]

@@ -11,7 +11,7 @@ import numpy as np
 
 from reproduce.io.schema import Schema, TableRows
 
-# A NumPy array or a SciPy CSR matrix. Naming the latter would import SciPy.
+# A NumPy array or a SciPy CSR matrix. A precise annotation would import SciPy at start-up.
 Matrix: TypeAlias = Any
 Labels: TypeAlias = Sequence[str] | np.ndarray
 
@@ -40,9 +40,10 @@ class Dataset:
     test_groups: np.ndarray | None = None
     # Whether the groups are contiguous blocks, which are assigned to folds in order.
     has_contiguous_groups: bool = False
-    table_rows: TableRows | None = None  # of the user's table that is evaluated
-    schema: Schema | None = None  # of a user's table
-    # Reports to the user of how the data was read and will be preprocessed.
+    # The rows of the user's test table or, if there is none, of the training table.
+    table_rows: TableRows | None = None
+    schema: Schema | None = None  # None for a built-in data set
+    # Messages that tell the user how the data was read and will be preprocessed.
     messages: tuple[str, ...] = ()
 
     @classmethod
@@ -94,7 +95,10 @@ class Dataset:
 
 
 def hash_rows(X: Matrix) -> np.ndarray:
-    """Return a uint64 per row, equal for dense and sparse input. Stored: it must never change."""
+    """Return a uint64 hash of each row of `X`, which is the same for dense and sparse input.
+
+    Results store these hashes, so the hash function must never change.
+    """
     if not isinstance(X, np.ndarray):
         indptr, columns, values = _iter_canonical_arrays(X.tocsr())
         sums = np.zeros(len(values) + 1, np.uint64)

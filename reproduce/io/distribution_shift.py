@@ -10,8 +10,9 @@ from reproduce.io.schema import Schema
 from reproduce.numerics.compositions import normalize_samples
 
 _RANGE_MARGIN = 0.25  # the fraction of the training range by which an outlier exceeds it
-_MIN_BASE_RATE = 0.01  # of anomalous values in a feature, even if the training data has none
-_SIGNIFICANCE_LEVEL = 0.001  # of the binomial test, with a Bonferroni correction over the features
+# The binomial test assumes at least this rate of anomalous values, even if training had none.
+_MIN_BASE_RATE = 0.01
+_SIGNIFICANCE_LEVEL = 0.001  # It is divided by the number of features (Bonferroni correction).
 
 
 def detect_shift(
@@ -19,6 +20,7 @@ def detect_shift(
 ) -> tuple[list[str], list[str]]:
     """Return warnings on features that are anomalous in most rows, and notes on single rows.
 
+    The rows of `encoded` are normalized as `schema` says, and `row_labels` names them in messages.
     With `anomalies_only`, the notes omit missing values in features that had some in training.
     """
     sparse_warnings, sparse_notes = _describe_unseen_indices(encoded)
@@ -88,5 +90,5 @@ def _describe_unseen_indices(encoded: EncodedTable) -> tuple[list[str], list[str
         return [], []
     names = format_list(f"x{index}" for index in unseen)
     note = f"Ignored {format_count(len(unseen), 'feature')} unseen in training: {names}."
-    warning = "These indices count from 0, and the training file's from 1. Save both alike."
+    warning = "These indices count from 0, but those of the training file count from 1."
     return [warning] if unseen[0] == 0 else [], [note]

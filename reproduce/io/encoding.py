@@ -32,8 +32,8 @@ class EncodedTable:
     """A table's feature matrix. A missing value is NaN, and a category is its ordinal code."""
 
     X: Matrix
-    indices: dict[str, int]  # in the table, of each schema column that it has
-    # By feature: the mask of the rows with a category unseen in training, and those categories.
+    indices: dict[str, int]  # maps the name of each schema column to its index in the table
+    # Maps a feature's name to the mask of its rows with unseen categories, and to those categories.
     unseen_categories: dict[str, tuple[np.ndarray, list[str]]] = field(default_factory=dict)
     unseen_sparse_indices: Sequence[int] = ()
 
@@ -137,7 +137,7 @@ def locate_columns(schema: Schema, table: pd.DataFrame) -> dict[str, int]:
     """Map the schema's columns to indices: by name if both have a header, else by position."""
     metadata, required = get_metadata(table), [feature.name for feature in schema.required_features]
     if metadata.layout.has_header:
-        # A column that is named exactly like an excluded one stands in for no other.
+        # An excluded column, such as "tank", must not match an absent feature, such as "TANK".
         excluded = {column.name for column in schema.columns if column.role == "left out"}
         names = [column.name for column in schema.columns if column.role != "left out"]
         available = ["" if name in excluded else name for name in table.columns]
@@ -168,7 +168,7 @@ def locate_columns(schema: Schema, table: pd.DataFrame) -> dict[str, int]:
 def describe_repeated_features(
     schema: Schema, table: pd.DataFrame, indices: dict[str, int]
 ) -> Iterator[str]:
-    """Report required features that only their order tells apart, as it may differ in training."""
+    """Report the required features that share a name, as their order may differ from training."""
     metadata = get_metadata(table)
     required = {indices[f.name] for f in schema.required_features if f.name in indices}
     stems = {re.sub(r" \(\d+\)$", "", table.columns[index]) for index in required}
@@ -204,7 +204,10 @@ def match_by_position(schema: Schema, indices: Sequence[int]) -> dict[str, int] 
 
 
 def _iter_column_subsets(schema: Schema, table: pd.DataFrame) -> Iterator[list[int]]:
-    """Yield the indices to match by position: all, then without text columns or blank columns."""
+    """Yield the sets of column indices to try to match by position, in order of preference.
+
+    The first has every column. The others omit the text columns, the blank columns, or both.
+    """
     label_index = get_metadata(table).label_index
     indices = [index for index in range(table.shape[1]) if index != label_index]
     yield indices
@@ -293,7 +296,7 @@ def _describe_invalid(table: pd.DataFrame, feature: Column, invalid: pd.Series) 
         cause = f"{first} seems to have a thousands separator. Write plain numbers, like 1234.5."
     elif cells.is_number(texts[0]):
         mark, usual = ("point", "commas") if metadata.layout.decimal == "," else ("comma", "points")
-        cause = f"{first} has a {mark}, but numbers are read with decimal {usual}. Use one kind."
+        cause = f"{first} has a {mark}, but numbers are read with decimal {usual}. Use one mark."
     else:
         suffix = f", nor {format_count(len(texts) - 1, 'other value')}" if len(texts) > 1 else ""
         cause = (

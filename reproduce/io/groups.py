@@ -8,10 +8,12 @@ import pandas as pd
 from reproduce.io.dataset import Matrix, hash_column, hash_rows
 from reproduce.io.inference.row_order import find_contiguous_blocks
 
-_MAX_EXPECTED_DUPLICATES = 0.25  # a row with this many expected duplicates has them by chance
-# Ignoring a replicate column must yield this many times the duplicates of ignoring any other,
+# If independent features would repeat a row this often, chance explains its duplicates.
+_MAX_EXPECTED_DUPLICATES = 0.25
+# A column numbers replicates if ignoring it yields 10 times as many duplicates as ignoring any
+# other column does, and if that turns at least 5% of the rows into duplicates.
 _MIN_REPLICATE_RATIO = 10
-_MIN_REPLICATE_FRACTION = 0.05  # and must turn this fraction of the rows into duplicates.
+_MIN_REPLICATE_FRACTION = 0.05
 
 
 def assign_groups(
@@ -23,13 +25,14 @@ def assign_groups(
 ) -> tuple[np.ndarray | None, bool, list[str]]:
     """Return each sample's group, whether the groups are contiguous blocks, and messages.
 
-    `group_ids` come from `--group`, and `folds` from `--folds`. Singleton groups give None.
+    `group_ids` come from `--group`, and `folds` from `--folds`. The groups are None if every
+    sample is independent.
     """
     groups, messages = _group_duplicates(X, features)
     if group_ids is not None:
         groups = _merge_groups(pd.factorize(group_ids)[0], groups)
     if folds == "consecutive" or (folds is None and group_ids is None):
-        first_rows = np.unique(groups, return_index=True)[1]  # each represents its group
+        first_rows = np.unique(groups, return_index=True)[1]  # the first row stands for its group
         X_first = X if len(first_rows) == len(y) else X[first_rows]
         blocks = find_contiguous_blocks(X_first, y[first_rows], force=folds is not None)
         if blocks is not None:
@@ -69,7 +72,7 @@ def _find_duplicates(X: Matrix, hashes: np.ndarray) -> tuple[np.ndarray, np.ndar
     """Return the masks of the duplicates that chance does not explain, and of all duplicates."""
     codes = pd.factorize(hashes)[0]
     counts = np.bincount(codes)[codes]
-    # A row that fills more than a fold is a common case, not a repeated measurement.
+    # A row with more copies than a fold has rows is a common pattern, not a repeated measurement.
     mask = (counts > 1) & (counts <= max(10, len(codes) / 5))
     if mask.any():
         mask[mask] = _are_improbable(X, mask)
@@ -112,7 +115,7 @@ def _are_improbable(X: Matrix, mask: np.ndarray) -> np.ndarray:
 
 def _merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the connected components of the rows that share a group in either grouping."""
-    # Imported late: only --group needs it, and it loads all of SciPy's linear algebra.
+    # The import is deferred, because it is slow and only --group needs it.
     from scipy.sparse import coo_matrix, csgraph
 
     size = len(first)

@@ -1,4 +1,4 @@
-"""From a user's tables to a Dataset: read them, infer the schema, and encode each by it."""
+"""Loading a user's tables as a Dataset: reading them, inferring a schema, and encoding them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -44,7 +44,7 @@ def load_user_data(options: TableOptions, normalize: str | None = None) -> Datas
     Returns
     -------
     Dataset
-        With its `schema` and `messages`. Its test set is empty if `options.test` is None.
+        It has a `schema` and `messages`. Its test set is empty if `options.test` is None.
     """
     table, test = _read_tables(options)
     notes = [*get_metadata(table).messages, *(() if test is None else get_metadata(test).messages)]
@@ -108,7 +108,8 @@ def _read_tables(options: TableOptions) -> tuple[pd.DataFrame, pd.DataFrame | No
     def select_text_columns(names: Sequence[str]) -> set[int]:
         lookup = ColumnLookup(names)
         indices = {index for reference in non_numeric for index in lookup.find_reference(reference)}
-        return indices | {0} if options.samples is not None else indices  # 0 may name the samples
+        # The first column may hold the sample names that the sheet is joined on.
+        return indices | {0} if options.samples is not None else indices
 
     numeric = dict.fromkeys(options.number, ())
     hints = ReadHints(
@@ -117,7 +118,7 @@ def _read_tables(options: TableOptions) -> tuple[pd.DataFrame, pd.DataFrame | No
     tables = [read_table(options.train, options, hints)]
     if options.test is not None:
         train_names = tables[0].columns  # they locate the label in a test file without a header
-        # A few test rows may not show that a column holds lists.
+        # A test table may have too few rows to show that a column holds lists such as "2,5".
         non_numeric += [
             name or str(index + 1)
             for index, (name, column) in enumerate(pd.DataFrame(tables[0]).items())
@@ -151,7 +152,7 @@ def _find_samples(
 
 
 def _infer_classes(table: pd.DataFrame, label_index: int, options: TableOptions) -> Schema:
-    """Return a schema that has no columns yet."""
+    """Return a schema with the classes and the layout of `table`, and no columns yet."""
     if table.empty:
         raise ReproduceError(f"{get_title(table)} has no rows of data.")
     footer.reject_summary_rows(table, label_index)
@@ -253,7 +254,7 @@ def _extract_group_ids(
     if "" in keys:
         raise ReproduceError(
             f"{get_title(table)}, column {group.name!r}: the group is missing in "
-            f"{format_rows(table.index[group_ids == ''])}. Fill it in."
+            f"{format_rows(table.index[group_ids == ''])}. Give every row a group."
         )
     return group_ids
 

@@ -34,7 +34,7 @@ _GROUP_NAME_PATTERN = re.compile(
     r"(?i)(subject|speaker|patient|participant|person|writer|donor|individual|animal|mouse)"
     r"([\W_]?(id|no|number|name|code))?"
 )
-# With fewer categories, a feature that determines the class is more likely just informative.
+# A column that determines the class with fewer values than this is probably just informative.
 _MIN_GROUP_COUNT = 10
 
 
@@ -136,7 +136,10 @@ def describe_groups(
 
 
 def describe_record_number(data: Dataset) -> Iterator[str]:
-    """Report a feature that looks like a record number issued class by class, if it is unique."""
+    """Report a feature that looks like a record number that was issued class by class.
+
+    If several features look like that, they are more likely to be strong predictors.
+    """
     if not isinstance(data.X_train, np.ndarray) or (data.schema and data.schema.layout.transposed):
         return
     suspects = (

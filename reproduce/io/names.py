@@ -18,7 +18,7 @@ from reproduce.io.table import get_metadata
 
 
 class ColumnLookup:
-    """Finds the indices of all names that match, which suffices for hints to a reader."""
+    """An index of `names`. It returns every match, and leaves ambiguity to its caller."""
 
     def __init__(self, names: Sequence[str]) -> None:
         self._column_count = len(names)
@@ -102,13 +102,16 @@ def resolve_column(table: pd.DataFrame, reference: str, hint: str = "") -> int:
 
 
 def format_column_names(table: pd.DataFrame) -> str:
-    """List a few names. Those that describe the samples come before thousands of features."""
+    """Return the first few column names, with the sample sheet's columns before the features."""
     leading = table.columns[sorted(get_metadata(table).sample_columns)]
     return format_quoted(dict.fromkeys(filter(None, [*leading, *table.columns])), 10)
 
 
 def make_unique_names(names: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """Number repeats, as in "gene (2)". Also map each repeated name to that of its second use."""
+    """Return `names` with their repeats numbered, as in "gene (2)".
+
+    Also return a mapping from each repeated name to the new name of its second occurrence.
+    """
     taken, last_numbers = set(names), dict[str, int]()
     unique_names, repeated = [], dict[str, str]()
     for name in names:

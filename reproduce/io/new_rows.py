@@ -22,10 +22,10 @@ from reproduce.options import FileOptions, TableSource
 class NewRows:
     X: Matrix  # encoded like `Dataset.X_train`
     passthrough_columns: dict[str, list[str]]  # the columns that are not features, as text
-    warnings: list[str]  # of whatever makes the predictions unreliable
+    warnings: list[str]  # problems that make the predictions unreliable
     notes: list[str]
     labels: np.ndarray  # class codes, or UNLABELLED or UNKNOWN_CLASS
-    groups: np.ndarray  # a row without a group is one of its own
+    groups: np.ndarray  # group codes; a row without a group gets a unique code
 
 
 def read_new_rows(source: TableSource, schema: Schema, options: FileOptions) -> NewRows:

@@ -8,16 +8,16 @@ from msgspec import Struct, field
 Role = Literal["number", "category", "label", "group", "left out"]
 LabelType = Literal["text", "integer", "float", "boolean"]
 
-# The formats that code branches on. Other format names are only displayed.
+# These formats get special treatment. The names of the others are only displayed.
 FRAME, PARQUET, SVMLIGHT = "data frame", "Parquet", "svmlight"
 
 
 class TableRows(Struct, frozen=True):
     """Every row of a user's table, in order, with or without a label."""
 
-    columns: dict[str, list[str]]  # those that are not features, as text
+    columns: dict[str, list[str]]  # the columns that are not features, as text
     sample_positions: list[int]  # the index among these rows of each sample
-    # As a spreadsheet numbers them. For a data frame or samples in columns, positions from 1.
+    # Each row's number in a spreadsheet. A data frame's or transposed table's rows count from 1.
     numbers: list[int] | None = None  # None if the run did not record them
 
 
@@ -39,7 +39,7 @@ class Layout(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Column(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     role: Role = "number"
-    reason: str = ""  # for the role; it completes "because ..."
+    reason: str = ""  # why the column has its role, as a clause that follows "because"
     categories: tuple[str, ...] = ()
     is_covariate: bool = False  # whether it comes from the sample sheet
     sentinels: tuple[float, ...] = ()  # see `Schema.masks_unseen_sentinels`
@@ -56,7 +56,7 @@ class Column(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Schema(Struct, frozen=True, kw_only=True):
     layout: Layout = Layout()
     columns: tuple[Column, ...]  # in the training table's order
-    missing: tuple[str, ...] = ()  # as in FileOptions
+    missing: tuple[str, ...] = ()  # the markers that `--missing` gives
     # Only the schemas that earlier releases stored set this. Each column's `sentinels` are then
     # missing values, and so is a number like −9999 that is far outside the training range.
     masks_unseen_sentinels: bool = False

@@ -38,16 +38,17 @@ class TableMetadata:
     title: str  # identifies the table in messages
     layout: Layout
     messages: tuple[str, ...] = ()
-    # By column index, the declared types that no dtype expresses, such as numbers still unparsed.
+    # Maps a column's index to the type that the file declares, if its dtype does not show it.
     declared_types: Mapping[int, ColumnType] = field(default_factory=dict)
     label_index: int | None = None  # if the format defines the label column
     sample_columns: frozenset[int] = frozenset()  # the sample names, and a sample sheet's columns
-    corner_name: str = ""  # of a transposed table, the header's cell above the features' names
+    corner_name: str = ""  # in a transposed table, the header's cell above the features' names
     # The names that the source has several times, each with the name given to its second use.
     repeated_names: Mapping[str, str] = field(default_factory=dict)
-    # svmlight's features, too many for a DataFrame. The table's index selects the matrix's rows.
+    # An svmlight file has too many features for a DataFrame, so they are in this matrix. The
+    # table's index selects its rows, and `sparse_indices` has the file's index of each column.
     sparse_matrix: Matrix = None
-    sparse_indices: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # one per column
+    sparse_indices: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
     def __deepcopy__(self, memo: object) -> Self:
         """Share this immutable object, as pandas deep-copies `attrs` in most operations."""

@@ -22,7 +22,8 @@ from reproduce.preprocessing.statistics import (
     impute_and_scale,
 )
 
-# A deviation of d then measures at most √2, the typical distance of two standardised values.
+# With this floor on the variance, a feature's typical deviation from its median is scaled to at
+# most √2, which is the typical distance between two standardised values.
 _MIN_VARIANCE = np.arcsinh(0.5) ** 2 / 2
 
 

@@ -245,7 +245,7 @@ def test_new_sparse_rows(features, expected):
         ("2\n1 2 a\n1 2 3 b\n", "row 3: 4 entries"),
         ("a 1:1\nb 1:nan\n", "row 2: 'nan' is not a finite number"),
         ("a 1:1\nb 1:1 7\n", "row 2: '7' is not index:value"),
-        ("a 1:1\nb 1:1 1:2\n", "index 1 comes twice"),
+        ("a 1:1\nb 1:1 1:2\n", "index 1 occurs twice"),
         ("a 1:1\nb " + "9" * 19 + ":1\n", "over 18 digits"),
         (ARFF.partition("@data")[0], "without @data"),
         (ARFF.partition("@data")[0] + "@data\n", "no rows of data"),

@@ -40,7 +40,7 @@ from reproduce.io.table import (
 )
 from reproduce.options import TableOptions
 
-# Values of `Column.reason`, which is stored.
+# These are values of `Column.reason`. Results store them, so their text must not change.
 DROPPED, ROW_NAMES, NO_VALUES = "of --drop", "it names the rows", "it has no values"
 SAMPLE_SHEET = "it comes from the sample sheet"
 _CONSTANT, _DATES = "it has the same value in every row", "it holds dates or times"
@@ -67,13 +67,14 @@ _READ_COUNTERS = {
 }
 _TOTAL_NAMES = "total", "totals", "grand total", "sum"
 _MIN_ID_ROWS = 10  # fewer rows cannot show that a column is an identifier
-_MAX_LEVELS = 12  # of an ordinal scale that mixes numbers and text, such as 2, 4, more
+_MAX_LEVELS = 12  # the most values of an ordinal scale with numbers and text, such as 2, 4, "more"
 ID_NAME_PATTERN = re.compile(
     r"(?i:(^|[\W_])(id|uid)$|^id[\W_]|^(index|row[\W_]?(names?)?|unnamed: 0)$)|[a-z]I[dD]$"
 )
-# Weaker evidence, as "lipid" matches too.
+# This pattern is weaker evidence of an identifier, because a name like "lipid" matches too.
 _RECORD_NAME_PATTERN = re.compile(r"(?i)(id|no|nr|num|number|record|serial|accession|#)\.?$")
-_MIN_EXPECTED_CHANGES = 15  # of class between adjacent values, for their absence to be evidence
+# A lack of class changes between adjacent values is evidence only if chance would give this many.
+_MIN_EXPECTED_CHANGES = 15
 _DATE_PATTERN = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.])\d\d?\2(\d\d){1,2}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
     r"|[A-Za-z]{3,9}\.? \d\d?, \d{4})([T ,].*)?|\d\d?:\d\d:\d\d.*"
@@ -137,7 +138,8 @@ def infer_columns(
     """Return a uniquely named Column for each nonblank or selected column, by index."""
     metadata, names = get_metadata(table), _assign_names(table, column_options)
     columns, decimal = {}, metadata.layout.decimal
-    record_labels = None if metadata.layout.transposed else y  # a gene is no record number
+    # A transposed table's features are measurements, so they are not checked for record numbers.
+    record_labels = None if metadata.layout.transposed else y
     # The constructor drops `attrs`, which pandas would otherwise copy for each column.
     for index, (header_name, values) in enumerate(pd.DataFrame(table).items()):
         if index not in names:
@@ -269,7 +271,8 @@ def _infer_column(
         return _exclude_column(name, NO_VALUES)
     is_date = known_type == "date" or (known_type != "category" and _are_date_strings(counts))
     if known_type is None and not is_date and _are_mostly_numbers(counts):
-        return Column(name=name, reason="most of its values are numbers")  # encoding rejects others
+        # `encode_table` reports the values that are not numbers.
+        return Column(name=name, reason="most of its values are numbers")
     reason = _DATES if is_date else _find_text_exclusion(counts, len(column), known_type)
     if reason and not option:
         return _exclude_column(name, reason)
@@ -295,7 +298,7 @@ def _find_numeric_exclusion(name: str, values: np.ndarray, row_count: int) -> st
 
 
 def _has_fractions(values: np.ndarray) -> bool:
-    """Return whether any finite value is no integer. The first few usually show it."""
+    """Return whether any finite value has a fraction. The first 100 are tested first."""
     return any((part > np.floor(part)).any() for part in (values[:100], values))
 
 

@@ -29,7 +29,7 @@ from reproduce.io.table import (
 from reproduce.options import TableOptions
 
 MAX_CLASSES = 1_000
-# NA may be North America. None is too common a class to count as missing.
+# These markers could be classes, as "NA" is for North America. "None" always counts as a class.
 _AMBIGUOUS_NA_STRINGS = cells.NA_STRINGS - cells.SPREADSHEET_ERRORS - {"", "None"}
 _MAX_GRADES = 20  # up to this many distinct numbers are always accepted as ordinal classes
 _TYPES: dict[str, LabelType] = {"boolean": "boolean", "integer": "integer", "floating": "float"}
@@ -60,7 +60,7 @@ def _order_classes(classes: Collection[str], column: pd.Series) -> tuple[str, ..
     if isinstance(column.dtype, pd.CategoricalDtype):
         declared = dict.fromkeys(map(cells.normalize_cell, column.cat.categories))
         names = [name for name in declared if name in classes]
-        if names != sorted(names):  # which is only pandas' default
+        if names != sorted(names):  # pandas sorts by default, so that declares no order
             return tuple(names)
     names = sorted(classes)
     if all(map(cells.is_number, names)):
@@ -83,7 +83,7 @@ def _find_missing_labels(
         return markers
     ambiguous = _AMBIGUOUS_NA_STRINGS.intersection(labels)
     if any(re.fullmatch(r"\W", name) for name in set(labels) - ambiguous):
-        ambiguous -= {"?"}  # one of several punctuation marks
+        ambiguous -= {"?"}  # other classes are symbols, so "?" is a class too
     return markers | ambiguous
 
 

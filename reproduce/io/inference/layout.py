@@ -43,7 +43,7 @@ def infer_header(
     else:
         header = _find_header_row(rows, expected_names)
     names, data_start = rows[header - 1] if header else [], header
-    if not header:  # only a single text cell is then a title, as anything else could be data
+    if not header:  # skip only rows with a single text cell, as any other row could be data
         data_rows = (i for i, row in enumerate(rows) if any(row[1:]) or any(map(is_number, row)))
         data_start = next(data_rows, 0)
     sample = [row for row in rows[data_start:] if any(row)]
@@ -92,7 +92,7 @@ def split_lines(lines: Iterable[str], separator: str) -> Any:
 
 def infer_separator(lines: list[str]) -> str:
     """Return the separator with which `lines` look most like a table."""
-    # In order of preference: "1,5;2,5" also splits evenly at its commas.
+    # The comma loses ties, because a line such as "1,5;2,5" also splits evenly at its commas.
     scores = {separator: _score_separator(lines, separator) for separator in "\t;|,"}
     best = max(scores, key=lambda separator: scores[separator][:2])
     does_split, number_count, _, _ = scores[best]
@@ -120,7 +120,7 @@ def _score_separator(lines: list[str], separator: str) -> tuple[bool, int, int, 
     rows = list(_split_rows(lines, separator))
     widths = list(map(len, rows))
     width = _find_mode(widths)
-    tail = [row for row in rows[len(rows) // 2 :] if len(row) > 1]  # below any titles
+    tail = [row for row in rows[len(rows) // 2 :] if len(row) > 1]  # skips any titles
     cells = [cell for row in tail for cell in row[:_SAMPLE_COLUMNS] if cell.strip()]
     number_count = sum(map(is_number, cells))
     return width > 1, number_count, widths.count(width), 2 * number_count >= len(cells) > 0
@@ -136,7 +136,7 @@ def _find_header_row(rows: Rows, expected_names: Sequence[str]) -> int:
         for index, count in enumerate(cell_counts)
         if count > width / 2 or (count == width - 1 > 0 and not rows[index][0])
     ]
-    # The second half, so that titles and the header of a very short file do not outvote the data.
+    # Only the second half is used, so that a short file's titles and header cannot outvote data.
     numeric = _find_numeric_columns([rows[index] for index in wide_rows[len(wide_rows) // 2 :]])
     expected_keys = set(map(normalize_column_name, expected_names))
     candidates = []
@@ -150,7 +150,7 @@ def _find_header_row(rows: Rows, expected_names: Sequence[str]) -> int:
         if cells and not any(map(is_number, cells)):
             candidates.append(index)
         elif numeric and any(row[width - 1 :]):
-            break  # this could be data, which a later header would discard
+            break  # this row could be data, so the header cannot be below it
     if numeric or not wide_rows:
         return 1 + max(candidates, key=cell_counts.__getitem__, default=-1)
     # In a table of text, the header is a row whose cells never recur below it.

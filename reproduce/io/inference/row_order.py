@@ -18,14 +18,17 @@ import numpy as np
 
 from reproduce.io.dataset import N_FOLDS, Matrix
 
-# Indices within one class: of the query rows, and of each query's nearest neighbours.
+# The indices, within one class, of the query rows and of each query's nearest neighbours.
 NeighborGraph: TypeAlias = tuple[np.ndarray, np.ndarray]
 
-_WINDOW_FRACTION = 0.05  # of a class, on either side: it holds a tenth of the neighbours by chance
-# Five tables with groups or time order had 0.78 or more, and twenty others 0.51 at most.
+# A row's window extends over this fraction of its class on either side. By chance, it would
+# contain the nearest neighbour of a tenth of the rows.
+_WINDOW_FRACTION = 0.05
+# The rows are dependent if the window contains the nearest neighbour for this fraction of them.
+# Five tables with groups or time order had 0.78 or more, and twenty others had 0.51 at most.
 _MIN_LOCAL_FRACTION = 0.65
 _MIN_AUTOCORRELATION = 0.3
-_MAX_DISCRETE_VALUES = 12  # a feature with no more, such as a year or a site, is not continuous
+_MAX_DISCRETE_VALUES = 12  # a continuous feature has more distinct values than this
 _N_NEIGHBORS = 3
 _MAX_QUERIES, _MAX_DISTANCES = 3000, 20_000_000
 
@@ -56,7 +59,7 @@ def _are_dependent(X: Matrix, class_rows: list[np.ndarray], graphs: list[Neighbo
 
 
 def _find_sort_key(X: Matrix, class_rows: list[np.ndarray]) -> int | None:
-    """Return a continuous feature that sorts every class, unless it advances like a clock."""
+    """Return a continuous feature that sorts every class, unless it is a time index."""
     if not isinstance(X, np.ndarray):
         return None
     has_rise, has_fall = np.zeros((2, X.shape[1]), bool)
@@ -66,7 +69,7 @@ def _find_sort_key(X: Matrix, class_rows: list[np.ndarray]) -> int | None:
         has_fall |= (steps < 0).any(axis=0)
     for index in np.flatnonzero(has_rise != has_fall).tolist():
         steps = np.diff(np.unique(X[~np.isnan(X[:, index]), index]))
-        # Rounded measurements have even steps too, but they repeat.
+        # A time index has even steps. So do rounded measurements, but their values repeat.
         is_clock = len(steps) + 1 == len(X) and np.isclose(steps, np.median(steps)).mean() > 0.9
         if len(steps) >= _MAX_DISCRETE_VALUES and not is_clock:
             return index

@@ -27,8 +27,9 @@ from reproduce.io.table import ReadHints, TableMetadata, make_table
 from reproduce.options import FileOptions
 
 _SAMPLE_CHARACTERS, _MIN_SAMPLE_LINES = 200_000, 12
-_WIDE = 2_000  # from this width on, pandas' chunks have so few rows that they are slow
-# Before 3.1, which deprecates this parameter, pandas reads only 17 digits, zeros included.
+_WIDE = 2_000  # with this many columns, pandas' chunks have so few rows that parsing is slow
+# Without `float_precision`, pandas before 3.1 reads only 17 digits, leading zeros included.
+# Version 3.1 deprecates that parameter.
 _PANDAS_VERSION = tuple(map(int, pd.__version__.split(".")[:2]))
 _EXACT_FLOATS = {"float_precision": "round_trip"} if _PANDAS_VERSION < (3, 1) else {}
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}

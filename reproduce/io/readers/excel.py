@@ -29,7 +29,7 @@ def read_excel(source: Source, options: FileOptions, hints: ReadHints) -> pd.Dat
     """Read one sheet of a workbook, with the cached results of its formulas."""
     from openpyxl import load_workbook  # an optional dependency
 
-    with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it drops
+    with warnings.catch_warnings(action="ignore"):  # openpyxl warns about styles that it drops
         book = load_workbook(source.rewind_file(), read_only=True)
         sheets = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
         name = _select_sheet(book, sheets, options, hints, source.title)
@@ -77,7 +77,7 @@ def _select_sheet(
         return len(rows) > 1 and len(rows[0]) > 1 and all(map(lookup.find_name, hints.names))
 
     candidates = list(filter(has_expected_names, visible)) if len(visible) > 1 else []
-    # A codebook lists the names in a column, so the label's name is below its real header.
+    # A codebook sheet lists the column names below its own header, and must not be chosen.
     return max(
         candidates, key=lambda name: _is_header_widest(book[name], hints, title), default=visible[0]
     )
@@ -119,7 +119,7 @@ def _is_formula(value: object) -> bool:
 
 
 def _reject_uncalculated(results: Any, title: str) -> None:
-    """Raise ReproduceError if all `results` are empty or 0, as libraries write them."""
+    """Raise ReproduceError if all `results` of formulas are empty or 0, so never calculated."""
     if all(pd.isna(value) or value == 0 for value in results):
         raise ReproduceError(
             f"{title} has formulas, but no stored result other than 0, so they seem never to have "

@@ -36,7 +36,7 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a file or a data frame as a table with one row per sample.
 
-    With `may_be_transposed`, it is transposed unless its header has one of `hints.names`.
+    With `may_be_transposed`, the table is transposed unless its header has one of `hints.names`.
     """
     with ExitStack() as stack:
         if not is_frame(source):

@@ -45,7 +45,7 @@ class _JoinKeys(NamedTuple):
     table_index: int
     sheet_index: int
     samples: list[str]  # the table's names, or else the sheet's names that they contain
-    sheet_rows: dict[int, int]  # by table row, for the names that match
+    sheet_rows: dict[int, int]  # maps each matched row of the table to its row in the sheet
 
 
 def join_tables(
@@ -72,7 +72,7 @@ def join_tables(
             )
     if matches := [f"{name!r} to {key!r}" for key, name in full_names.items() if key != name]:
         messages += (f"Matched samples to {sheet_title}, as in {matches[0]}.",)
-    # As objects, so that an unlisted sample's NaN does not turn integers into floats.
+    # The columns become objects, so that an unlisted sample's NaN does not turn integers to floats.
     aligned = sheet.set_axis(range(sheet.shape[1]), axis=1).reset_index(drop=True)
     aligned = aligned.astype(
         {i: object for i, dtype in aligned.dtypes.items() if dtype.kind != "O"}
@@ -87,7 +87,8 @@ def join_tables(
         if name in names[: table.shape[1]]:
             if _is_redundant(get_texts(aligned, index), get_texts(table, names.index(name))):
                 continue
-            if metadata.layout.transposed and names.index(name) == 0:  # the file did not name it
+            # `transpose_table` named the first column, so that name yields to the sheet's.
+            if metadata.layout.transposed and names.index(name) == 0:
                 names[0] = get_column_name(sheet, sheet_key)
         if declared_type := get_declared_type(sheet, index, sheet.dtypes.iloc[index]):
             declared_types[len(names)] = declared_type
@@ -129,6 +130,7 @@ def join_tables(
 
 
 def _is_redundant(sheet_values: list[str], table_values: list[str]) -> bool:
+    """Return whether each of `sheet_values` is empty or equals the table's value."""
     return all(a in ("", b) for a, b in zip(sheet_values, table_values, strict=True))
 
 
@@ -176,7 +178,10 @@ def _select_keys(table: pd.DataFrame, sheet: pd.DataFrame, sample_column: str | 
 
 
 def _find_key_columns(table: pd.DataFrame, limit: int | None = None) -> list[int]:
-    """Return the nonblank columns, less the row numbers of R or pandas if another can be a key."""
+    """Return the indices of the columns that could be a key, among the first `limit` nonblank ones.
+
+    The row numbers that R and pandas write are a key only if no other column can be one.
+    """
     first, *remainder = indices = find_nonblank_columns(table)[:limit]
     if table.columns[first] or not get_metadata(table).layout.has_header:
         return indices

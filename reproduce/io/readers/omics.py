@@ -66,7 +66,8 @@ def read_series_matrix(source: Source, options: FileOptions) -> pd.DataFrame:
             body.append(line)
         else:
             raise ReproduceError(
-                f"{source.title} lacks !series_matrix_table_end, so it is incomplete. Get it again."
+                f"{source.title} lacks !series_matrix_table_end, so it is incomplete. "
+                "Download it again."
             )
     if len(body) < 2:
         raise ReproduceError(
@@ -149,7 +150,7 @@ def read_protein_groups(source: Source, options: FileOptions) -> pd.DataFrame:
 
 
 def _iter_rows(source: Source) -> Iterator[list[str]]:
-    """Yield each line's cells. Unlike `csv`, this takes lists of ids of any length."""
+    """Yield each line's cells. Unlike `csv.reader`, this has no limit on a cell's length."""
     with source.open_text() as file:
         width = 0
         for number, line in enumerate(source.iter_lines(file), start=1):

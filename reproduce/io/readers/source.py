@@ -129,7 +129,9 @@ def _decompress_file(file: IO[bytes], path: Path, stack: ExitStack) -> IO[bytes]
             raise size_error
         return output
     except _ARCHIVE_ERRORS as error:
-        raise ReproduceError(f"{path} is a damaged {kind} file ({error}). Get it again.") from error
+        raise ReproduceError(
+            f"{path} is a damaged {kind} file ({error}). Copy or download it again."
+        ) from error
 
 
 def _sum_member_sizes(archive: zipfile.ZipFile) -> int:

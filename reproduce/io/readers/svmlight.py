@@ -66,7 +66,7 @@ def _parse_pairs(fields: list[str]) -> dict[int, float]:
         if len(digits) > _MAX_DIGITS:
             raise ValueError(f"an index has over {_MAX_DIGITS} digits. Renumber the features.")
         if (index := int(digits)) in pairs:
-            raise ValueError(f"index {index} comes twice. Remove one.")
+            raise ValueError(f"index {index} occurs twice. Remove one.")
         try:
             pairs[index] = value = float(text)
         except ValueError:

@@ -47,7 +47,7 @@ def transpose_table(table: pd.DataFrame, hints: ReadHints) -> pd.DataFrame:
     names, repeated = make_unique_names([corner if is_label else "sample", *feature_names])
     if annotations:
         dropped = format_quoted(get_column_name(table, index) for index in annotations)
-        messages += (f"Left out {dropped} of {metadata.title}: a sample would have numbers.",)
+        messages += (f"Left out {dropped} of {metadata.title}, as annotations without numbers.",)
     layout = structs.replace(metadata.layout, transposed=True)
     metadata = TableMetadata(
         metadata.title,
