@@ -13,14 +13,15 @@ from threadpoolctl import ThreadpoolController
 
 from reproduce.errors import format_exception
 from reproduce.experiment.methods.registry import METHODS
-from reproduce.experiment.running.embeddings import add_embedding, add_snapshots
 from reproduce.experiment.running.task_queue import Batch
 from reproduce.io.dataset import Dataset, Matrix, hash_rows
+from reproduce.model_selection import embedding
 from reproduce.model_selection.fit_cache import FitCache
 from reproduce.model_selection.fitting import fit_estimators
 from reproduce.model_selection.method import Estimator, import_estimator
 from reproduce.model_selection.nested_cv import NestedCV
 from reproduce.model_selection.task import FoldAssignment, PipelineSpec, Step, Task
+from reproduce.model_selection.trace import trace_iterations
 from reproduce.stats.estimates import ERROR
 from reproduce.storage.arrays import (
     Arrays,
@@ -33,6 +34,7 @@ from reproduce.storage.arrays import (
 from reproduce.storage.records import Provenance, Record, Repeat
 
 _WIDE_DATA_SIZE = 250_000
+_MAX_PLOTTED_SAMPLES, _MAX_PLOTTED_DIMENSIONS = 1500, 10  # in figures other than a summary's
 _THREAD_POOLS = ThreadpoolController()
 
 
@@ -111,7 +113,8 @@ def _iter_records(cv: NestedCV, stored_keys: set[str]) -> Iterator[Record]:
     arrays, metrics = _collect_arrays(cv, spec), _collect_metrics(cv, spec)
     reducer = spec[: len(task.transformers)]
     if reducer in cv.cache.iterates and task.test_scheme == "given":
-        metrics["trace"] = add_snapshots(arrays, cv, reducer)
+        metrics["trace"], arrays.snapshots = trace_iterations(cv, reducer, _MAX_PLOTTED_SAMPLES)
+        arrays.snapshot_labels = cv.cache.get_labels(reducer)[:_MAX_PLOTTED_SAMPLES]
 
     transformers = [spec[: end + 1] for end in range(len(task.transformers))]
     if not all(step.method.is_storable for step in reducer.steps) or not (
@@ -142,7 +145,7 @@ def _iter_records(cv: NestedCV, stored_keys: set[str]) -> Iterator[Record]:
 def _collect_arrays(cv: NestedCV, final: PipelineSpec) -> TaskArrays:
     task, cache = cv.task, cv.cache
     arrays = TaskArrays(test=cv.test_predictions, classes=np.array(cache.dataset.classes))
-    add_embedding(arrays, cv, final)
+    _add_embedding(arrays, cv, final[: len(task.transformers)])
     if not task.always_validates:
         return arrays
     # What model selection and the summary are made from.
@@ -159,6 +162,27 @@ def _collect_arrays(cv: NestedCV, final: PipelineSpec) -> TaskArrays:
     if len(task.transformers) == 2 and final.steps[1].method.is_linear:
         _add_selected_features(arrays, cv, final[:2])
     return arrays
+
+
+def _add_embedding(arrays: TaskArrays, cv: NestedCV, reducer: PipelineSpec) -> None:
+    """Add the test samples to `arrays`, in the coordinates of the final `reducer`.
+
+    A summary's score plot needs two axes of every sample. Other figures need only a subsample.
+    """
+    task, labels = cv.task, arrays.test.labels
+    if (points := embedding.embed_test_samples(cv, reducer)) is None:
+        return
+    if task.dim and task.always_validates:
+        arrays.embedding, arrays.embedding_labels = points[:, :2].astype(np.float32), labels
+        is_in_sample = embedding.is_unsupervised(reducer) and task.test_scheme != "given"
+        arrays.is_in_sample = np.array(is_in_sample)
+        arrays.class_covariances = embedding.compute_class_covariances(cv.cache, reducer)
+        arrays.explained_variance = embedding.compute_explained_variance(cv.cache, reducer)
+    elif points.shape[1] <= _MAX_PLOTTED_DIMENSIONS:
+        n_plotted = min(len(points), _MAX_PLOTTED_SAMPLES)
+        indices = np.linspace(0, len(points) - 1, n_plotted).astype(int)
+        arrays.embedding = points[indices].astype(np.float32)
+        arrays.embedding_labels = labels[indices]
 
 
 def _add_selected_features(arrays: TaskArrays, cv: NestedCV, final: PipelineSpec) -> None:
