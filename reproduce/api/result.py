@@ -132,13 +132,12 @@ class RunResult:
         color_by : str, default=None
             A column of your table. By default, the label.
         """
-        from reproduce.reporting.figures.summary import make_score_figure
-        from reproduce.tabular.scores import load_sample_column
+        from reproduce.reporting.figures.scores import make_score_figure
+        from reproduce.tabular.scores import load_sample_column, select_score_result
 
         column = load_sample_column(self._summary, color_by, self._request) if color_by else None
-        figure = make_score_figure(
-            self._summary, reducer and normalize_method_name(reducer), column
-        )
+        result = select_score_result(self._summary, reducer and normalize_method_name(reducer))
+        figure = make_score_figure(self._summary, result, column) if result else None
         return _draw_figure(ax, figure, "there is no score plot, as no reducer has finished.")
 
     def plot_loadings(self, ax: "Axes | None" = None, *, reducer: str | None = None) -> "Axes":
@@ -151,21 +150,21 @@ class RunResult:
         reducer : str, default=None
             A linear reducer of the run. By default, the recommended model if it is linear.
         """
-        from reproduce.reporting.figures.summary import make_loading_figure
+        from reproduce.reporting.figures.scores import make_loading_figure
 
         figure = make_loading_figure(self._summary, reducer and normalize_method_name(reducer))
         return _draw_figure(ax, figure, "there are no loadings, as no model is linear.")
 
     def plot_roc(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the ROC curve, averaged over the outer folds, on `ax` or a new figure."""
-        from reproduce.reporting.figures.summary import make_roc_figure
+        from reproduce.reporting.figures.performance import make_roc_figure
 
         problem = "there is no ROC curve, as no test fold has probabilities for two classes."
         return _draw_figure(ax, make_roc_figure(self._summary), problem)
 
     def plot_confusion(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the test samples' confusion matrix, on `ax` or a new figure."""
-        from reproduce.reporting.figures.summary import make_confusion_figure
+        from reproduce.reporting.figures.performance import make_confusion_figure
 
         return _draw_figure(ax, make_confusion_figure(self._summary))
 

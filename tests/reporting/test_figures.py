@@ -11,14 +11,10 @@ from sklearn.preprocessing import scale
 
 from reproduce.errors import UsageError
 from reproduce.options import TableOptions
+from reproduce.reporting.figures.performance import make_confusion_figure, make_roc_figure
 from reproduce.reporting.figures.rendering import draw_panel
 from reproduce.reporting.figures.scatter import plot_classes
-from reproduce.reporting.figures.summary import (
-    make_confusion_figure,
-    make_loading_figure,
-    make_roc_figure,
-    make_score_figure,
-)
+from reproduce.reporting.figures.scores import make_loading_figure, make_score_figure
 from reproduce.storage.store import Store
 from reproduce.tabular.exports import make_row_table
 from reproduce.tabular.scores import (
@@ -86,7 +82,7 @@ def test_coinciding_points_are_jittered():
 def test_noise_overlaps_under_every_reducer(cli):
     summary = run_table(cli, make_frame(120, 2, 40, separation=0), "pls,posterior")
     for reducer in "pls", "posterior":
-        [panel] = make_score_figure(summary, reducer).panels
+        [panel] = make_score_figure(summary, select_score_result(summary, reducer)).panels
         axes = Figure().subplots()
         positions = panel.draw(axes) / np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1)
         assert compute_neighbor_error(positions, summary.predictions.labels) > 35
@@ -116,9 +112,10 @@ def test_figures_agree_with_the_table(cli):
     assert load_sample_names(summary).categories == tested["sample"].tolist()
 
     pca, rows = PCA(2).fit(features), pd.DataFrame(make_row_table(summary))
-    variances = select_score_result(summary, None).arrays.explained_variance
+    result = select_score_result(summary, None)
+    variances = result.arrays.explained_variance
     np.testing.assert_allclose(variances, pca.explained_variance_ratio_, atol=1e-6)
-    axes = draw_figure(make_score_figure(summary))
+    axes = draw_figure(make_score_figure(summary, result))
     assert f"{variances[1]:.1%}" in axes.get_ylabel() and len(axes.patches) == 3
     plotted = np.sort(axes.collections[0].get_offsets(), axis=0)
     np.testing.assert_allclose(plotted, np.sort(rows[["x", "y"]], axis=0), atol=1e-5)
@@ -139,16 +136,16 @@ def test_figures_agree_with_the_table(cli):
     def load_column(name):
         return load_sample_column(summary, name, TableOptions())
 
-    legend = make_score_figure(summary, column=load_column("plate")).legend
+    legend = make_score_figure(summary, result, load_column("plate")).legend
     assert [entry.name for entry in legend] == ["9.0", "10.0", "(missing)"]
     for name in "weight", "f2":
         np.testing.assert_allclose(load_column(name).numbers, tested[name])
-    assert len(draw_figure(make_score_figure(summary, column=load_column("f2"))).figure.axes) == 2
+    assert len(draw_figure(make_score_figure(summary, result, load_column("f2"))).figure.axes) == 2
     with pytest.raises(UsageError, match=r"'plates'.*'plate'.*'f0'"):
         load_column("plates")
-    for make_figure in make_score_figure, make_loading_figure:
+    for function in select_score_result, make_loading_figure:
         with pytest.raises(UsageError, match=r"'mac'.*'pca'"):
-            make_figure(summary, "mac")
+            function(summary, "mac")
     frame.assign(f2=frame.f2 + 1).to_csv("table.csv", index=False)
     with pytest.raises(UsageError, match="changed"):
         load_column("f2")

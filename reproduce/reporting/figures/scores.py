@@ -5,8 +5,9 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
+from reproduce.errors import UsageError
 from reproduce.experiment.results import CVResult
-from reproduce.formatting import capitalize_first, format_count
+from reproduce.formatting import capitalize_first, format_count, format_quoted
 from reproduce.reporting.figures.figure import (
     COLORS,
     GREY,
@@ -33,7 +34,9 @@ _MAX_LOADINGS = 20
 _COMPONENT_COLORS = ["#2b3440", "#a9b4c0"]  # which no class has
 
 
-def make_reducer_scores(summary: Summary, result: CVResult, column: SampleColumn | None) -> Figure:
+def make_score_figure(
+    summary: Summary, result: CVResult, column: SampleColumn | None = None
+) -> Figure:
     """Make the score plot of `result`, coloured by `column` or else by class."""
     arrays, points = result.arrays, compute_coordinates(result)
     labels, names, values = arrays.embedding_labels, result.class_names, None
@@ -126,6 +129,22 @@ def make_model_loadings(result: CVResult) -> Figure | None:
         caption=caption,
         panels=[Panel(f"{title}\n{quantity}s", plot)],
     )
+
+
+def make_loading_figure(summary: Summary, reducer: str | None = None) -> Figure | None:
+    """Make the loadings of a reducer's score plot, or by default of the recommended model.
+
+    If that is nonlinear, the default is the first score plot that has loadings, if there is any.
+    """
+    results = find_score_results(summary)
+    if reducer is None:
+        figures = map(make_model_loadings, [summary.recommended, *results.values()])
+        return next(filter(None, figures), None)
+    if reducer in results and (figure := make_model_loadings(results[reducer])):
+        return figure
+    linear = [name for name, result in results.items() if make_model_loadings(result)]
+    choices = format_quoted(linear, len(linear)) or "none"
+    raise UsageError(f"reducer {reducer!r} has no loadings in this run. There are {choices}.")
 
 
 def _select_largest(values: np.ndarray) -> np.ndarray:

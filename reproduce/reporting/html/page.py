@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import jinja2
@@ -13,15 +14,22 @@ from reproduce.experiment.methods.registry import METHODS
 from reproduce.experiment.names import format_run_name, format_run_title
 from reproduce.experiment.ranking import rank_pipelines
 from reproduce.experiment.results import CVResult, filter_study, group_results
+from reproduce.formatting import capitalize_first
 from reproduce.options import TableOptions
 from reproduce.papers.assessment import Assessment, Finding, assess_papers
 from reproduce.papers.published import get_published, select_latest, sort_as_published
 from reproduce.reporting.claims_text import format_difference
+from reproduce.reporting.figures import performance
 from reproduce.reporting.figures.figure import Figure, Panel
 from reproduce.reporting.figures.ranks import make_rank_figure
 from reproduce.reporting.figures.rendering import RenderedFile, render_panels
-from reproduce.reporting.figures.runs import make_paper_figures, make_run_figures
-from reproduce.reporting.figures.summary import SummaryFigures, make_summary_figures
+from reproduce.reporting.figures.runs import (
+    make_dimension_figure,
+    make_paper_figures,
+    make_run_figures,
+    make_signature_figure,
+)
+from reproduce.reporting.figures.scores import make_model_loadings, make_score_figure
 from reproduce.reporting.html.samples import describe_samples, encode_positions
 from reproduce.reporting.html.split_tables import has_long_word, split_for_desktop, split_for_phone
 from reproduce.reporting.provenance import Origin, list_origins
@@ -34,7 +42,13 @@ from reproduce.reporting.tables.study import make_study_sections
 from reproduce.reporting.tables.summary import make_summary_section
 from reproduce.storage.records import RunQuery
 from reproduce.storage.store import Store
-from reproduce.tabular.scores import list_column_names, load_sample_column, load_sample_names
+from reproduce.tabular.scores import (
+    SampleColumn,
+    find_score_results,
+    list_column_names,
+    load_sample_column,
+    load_sample_names,
+)
 from reproduce.tabular.summary import Summary, summarize_results
 
 _PAGE_DPI, _PRINT_DPI = 170, 300
@@ -45,7 +59,8 @@ Links = list[tuple[str, str]]  # anchors and their texts
 class SummaryPart(NamedTuple):
     summary: Summary
     section: Section
-    figures: SummaryFigures
+    score_figures: dict[str, list[Figure]]  # each reducer's scores and any loadings, by its title
+    performance_figures: list[Figure]
     samples: dict[str, object]  # the data of the tooltips
     embedded_columns: list[str]  # the table's columns that the tooltips show, besides the label
 
@@ -96,10 +111,39 @@ class Page:
         return f"claim-{1 + [f for paper in self.papers for f in paper.findings].index(finding)}"
 
 
+def _make_summary_part(summary: Summary, column: SampleColumn | None) -> SummaryPart:
+    """Return the tables and figures of `summary`, with score plots coloured by `column`."""
+    score_figures = {
+        capitalize_first(result.reducer_title): [
+            make_score_figure(summary, result, column),
+            *filter(None, [make_model_loadings(result)]),
+        ]
+        for result in find_score_results(summary).values()
+    }
+    performance_figures = [
+        performance.make_confusion_figure(summary),
+        performance.make_roc_figure(summary),
+        performance.make_precision_recall_figure(summary),
+        performance.make_calibration_figure(summary),
+        performance.make_permutation_figure(summary),
+        make_dimension_figure(summary),
+        make_signature_figure(summary),
+    ]
+    names = load_sample_names(summary)
+    return SummaryPart(
+        summary,
+        make_summary_section(summary),
+        score_figures,
+        list(filter(None, performance_figures)),
+        describe_samples(summary, names, column),
+        [source.name for source in (names, column) if source and score_figures],
+    )
+
+
 def _make_summary_parts(
     summaries: list[Summary], color_by: str | None, options: TableOptions
 ) -> list[SummaryPart]:
-    """`color_by` applies to the tables that have that column, of which there must be one."""
+    """Return a part for each summary. Raises UsageError if no table has the column `color_by`."""
     if color_by is not None and not summaries:
         raise UsageError("--color-by is for a run on your own table, and none is selected.")
     colored = []
@@ -108,12 +152,7 @@ def _make_summary_parts(
     parts = []
     for summary in summaries:
         column = load_sample_column(summary, str(color_by), options) if summary in colored else None
-        figures, names = make_summary_figures(summary, column), load_sample_names(summary)
-        samples = describe_samples(summary, names, column)
-        embedded = [source.name for source in (names, column) if source and figures.by_reducer]
-        parts.append(
-            SummaryPart(summary, make_summary_section(summary), figures, samples, embedded)
-        )
+        parts.append(_make_summary_part(summary, column))
     return parts
 
 
@@ -147,7 +186,10 @@ def build_page(
     summarized = {part.summary.run for part in summaries}
     runs = make_run_sections(results, compare=True)
     by_section = {f"run-{r.short_id}": table for r, table in by_run.items() if r not in summarized}
-    figures = {part.section.name: part.figures.list_figures() for part in summaries}
+    figures = {
+        part.section.name: [*chain(*part.score_figures.values(), part.performance_figures)]
+        for part in summaries
+    }
     figures |= {
         section.name: make_run_figures(by_section.get(section.name, [])) for section in runs
     }
