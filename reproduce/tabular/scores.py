@@ -15,7 +15,6 @@ from reproduce.io.inference.columns import DROPPED
 from reproduce.io.new_rows import read_new_rows
 from reproduce.io.schema import Schema
 from reproduce.options import TableOptions, is_frame
-from reproduce.stats.curves import Curve, compute_ellipse
 from reproduce.tabular.analysis.loadings import compute_axis_signs
 from reproduce.tabular.summary import Summary
 
@@ -196,9 +195,3 @@ def _parse_number(text: str) -> float:
         return number if math.isfinite(number := float(text)) else math.nan
     except ValueError:
         return math.nan
-
-
-def compute_ellipses(points: np.ndarray, codes: np.ndarray) -> dict[int, Curve]:
-    """Return the 95% ellipse of each code that has enough samples."""
-    ellipses = {int(code): compute_ellipse(points[codes == code]) for code in np.unique(codes)}
-    return {code: ellipse for code, ellipse in ellipses.items() if ellipse}

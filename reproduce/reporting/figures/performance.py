@@ -97,7 +97,8 @@ def make_roc_figure(summary: Summary) -> Figure | None:
         by_class = curves.compute_roc_curves(summary, _list_curve_classes(summary))
         _plot_curves(summary, by_class, axes)
         if summary.run.n_classes > len(COLORS):
-            macro = curves.compute_macro_roc_curve(summary)
+            all_classes = curves.compute_roc_curves(summary, range(summary.run.n_classes))
+            macro = curves.average_curves(list(all_classes.values()))
             axes.plot(*macro, color=GREY, label=f"mean of the classes: {macro.area:.3f}")
         axes.set(xlabel="false positive rate (1 − specificity)")
         axes.set(ylabel="true positive rate (sensitivity)")

@@ -20,10 +20,10 @@ from reproduce.reporting.figures.figure import (
 from reproduce.reporting.figures.scatter import is_one_dimensional, plot_classes
 from reproduce.reporting.tables.model import make_run_slug, make_slug
 from reproduce.tabular.analysis import Loadings, compute_loadings
+from reproduce.tabular.curves import compute_ellipses
 from reproduce.tabular.scores import (
     SampleColumn,
     compute_coordinates,
-    compute_ellipses,
     find_score_results,
     load_sample_names,
 )
