@@ -30,14 +30,18 @@ from reproduce.storage.store import Store
     "--figures",
     type=options.DIRECTORY,
     metavar="DIR",
-    help="Also write each figure there as a file.",
+    help="Also write each figure as a file in this directory.",
 )
 @click.option(
     "--figure-format",
     type=click.Choice(["png", "svg", "pdf"], case_sensitive=False),
-    help="Of those files. Default: png, at 300 dots an inch.",
+    help="File format for --figures. Default: png, at 300 dots an inch.",
 )
-@click.option("--color-by", metavar="COLUMN", help="Colour the score plots by it, not by class.")
+@click.option(
+    "--color-by",
+    metavar="COLUMN",
+    help="Colour the score plots by this column instead of the class.",
+)
 @options.add_struct_options(FileOptions)
 @options.add_query_options
 def report(
@@ -64,7 +68,7 @@ def report(
     hint = " For figures as files, give --figures DIR and --figure-format."
     validate_suffix(output, "an HTML page", [".html", ".htm", ".xhtml"], hint)
     if figure_format and not figures:
-        raise UsageError("--figure-format goes with --figures DIR.")
+        raise UsageError("--figure-format requires --figures DIR.")
     from reproduce.reporting.html.page import build_page, render_figures, render_page
 
     filters = asdict(query)

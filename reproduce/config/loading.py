@@ -49,7 +49,10 @@ def parse_experiment(text: str, file_name: str) -> Experiment:
 
 
 def _validate_value(value: object, expected: inspect.Type, key: str) -> None:
-    """msgspec's own errors give neither the choices nor the names of the enclosing tables."""
+    """Raise ConfigError for `key` if `value` has an unknown key or choice for the type `expected`.
+
+    msgspec's own errors give neither the choices nor the names of the enclosing tables.
+    """
     if isinstance(expected, inspect.UnionType):
         literals = [option for option in expected.types if isinstance(option, inspect.LiteralType)]
         expected = literals[0] if literals and isinstance(value, str) else expected.types[0]
@@ -90,9 +93,9 @@ def _validate_table(table: dict[str, Any], expected: inspect.StructType, key: st
 
 @dataclass(frozen=True, kw_only=True)
 class ExperimentFile:
-    """An experiment's text, and where it is."""
+    """An experiment's name and TOML text, and the path of its file."""
 
-    name: str  # a built-in experiment's, or that of the user's file
+    name: str  # the name of a built-in experiment, or of the user's file
     text: str
     path: Path | None = None  # None for a built-in one
 

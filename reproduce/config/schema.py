@@ -8,7 +8,7 @@ from reproduce.config.claims import Claim
 from reproduce.model_selection.task import Count, CVSpec, ParamGrid, Params, expand_grid
 from reproduce.options import TableOptions
 
-NO_REDUCER = "none"  # the reducer that reduces nothing
+NO_REDUCER = "none"  # the name of the reducer that keeps all features
 DEFAULT_VALUE = "default"  # among the values in `vary`: leave the parameter as it is
 
 Names = tuple[str, ...]
@@ -31,15 +31,15 @@ class Block(Struct, frozen=True, kw_only=True):
 
     reducers: Names
     classifiers: Names
-    dims: Dims | None = None  # None: the data set's
-    datasets: Names | None = None  # None: all but those in `skip`
+    dims: Dims | None = None  # by default, the data set's dimensions
+    datasets: Names | None = None  # by default, all data sets but those in `skip`
     skip: Names = ()
     # A narrower table gets these reducers only on request. With infinity, every table does.
     min_columns: int | float = 0
     settings: Settings = {}
     apart: str | None = None  # the reason why these reducers are not compared with the others
     joint: str | None = None  # the classifier that these reducers train jointly
-    vary: ParamGrid = {}  # a row for each combination, beside any that another block has
+    vary: ParamGrid = {}  # each combination of these values adds a row to the table
 
     @property
     def variants(self) -> list[Params]:
@@ -78,7 +78,7 @@ class Study(Struct, frozen=True, kw_only=True):
 class DatasetSpec(TableOptions, frozen=True, kw_only=True):
     """A built-in data set or, given `train`, the author's own files."""
 
-    train: str | None = None  # from the experiment file's directory, like the next two
+    train: str | None = None  # this path and the next two are relative to the experiment file
     test: str | None = None
     samples: str | None = None
     scale: bool = True
@@ -110,7 +110,7 @@ class Cause(Struct, frozen=True, kw_only=True):
 
     title: str
     text: str
-    study: str | None = None  # the evidence
+    study: str | None = None  # the study that gives the evidence
     datasets: Names | None = None
     reducers: Names | None = None
     dims: tuple[Count, ...] | None = None
@@ -129,7 +129,7 @@ class Experiment(Struct, frozen=True, kw_only=True):
     settings: Settings = {}
     split: CVSpec = CVSpec()
     metric: MetricName = "auto"
-    # Scores the reducers' hyperparameters. None: each configuration's own classifier.
+    # Its loss selects the reducers' hyperparameters. By default, each configuration uses its own.
     tuning_classifier: str | None = field(default=None, name="judge")
     chosen_on_test: Names = ()
     recommend: bool = False

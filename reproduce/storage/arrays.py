@@ -46,7 +46,8 @@ class TaskArrays(Struct, kw_only=True):
     embedding_labels: np.ndarray = _EMPTY
     is_in_sample: np.ndarray = _EMPTY  # whether the embedding's reducer was fitted on its samples
     explained_variance: np.ndarray = _EMPTY  # the fractions on the first two axes
-    # (n_classes, dim): of each class's indicator with the final reducer's training scores.
+    # The covariance of each class's indicator with each axis of the final reducer, on its training
+    # samples. The shape is (n_classes, dim).
     class_covariances: np.ndarray = _EMPTY
     snapshots: np.ndarray = _EMPTY  # the reduced training samples after each iteration
     snapshot_labels: np.ndarray = _EMPTY

@@ -18,7 +18,7 @@ from reproduce.options import TableOptions, is_frame
 from reproduce.tabular.analysis.loadings import compute_axis_signs
 from reproduce.tabular.summary import Summary
 
-_MAX_NUMERIC_CATEGORIES = 10  # a column with no more distinct numbers is categorical
+_MAX_NUMERIC_CATEGORIES = 10  # a column with at most this many distinct numbers is categorical
 _MAX_LISTED_COLUMNS = 20
 
 
@@ -28,8 +28,8 @@ class SampleColumn:
 
     name: str
     categories: Sequence[str]  # the distinct values, as text
-    codes: np.ndarray  # into `categories`
-    numbers: np.ndarray | None = None  # if it is continuous; NaN where it is missing
+    codes: np.ndarray  # each sample's index into `categories`
+    numbers: np.ndarray | None = None  # only for a continuous column, with NaN where it is missing
 
 
 def find_score_results(summary: Summary) -> dict[str, CVResult]:
@@ -76,7 +76,10 @@ def compute_coordinates(result: CVResult) -> np.ndarray:
 
 
 def select_score_result(summary: Summary, reducer: str | None) -> CVResult | None:
-    """Return the result to plot for `reducer`, by default the first."""
+    """Return the result to plot for `reducer` or, for None, that of the first score plot if any.
+
+    Raises UsageError if `reducer` has no score plot.
+    """
     results = find_score_results(summary)
     if reducer is None:
         return next(iter(results.values()), None)
@@ -146,7 +149,7 @@ def _read_feature_values(result: CVResult, index: int, options: TableOptions) ->
     assert run.schema
     prefix = f"{run.features[index].name!r} is a feature, whose values are not stored, and"
     if run.test_scheme == "given":
-        raise UsageError(f"{prefix} the run has a test set. Colour by a column that is no feature.")
+        raise UsageError(f"{prefix} the run has a test set. Colour by a non-feature column.")
     source = options.train if is_frame(options.train) else store.results_dir / (run.path or "")
     key = result.repeats[0].training_data_key
     if not (key and (is_frame(source) or source.is_file())):
@@ -161,6 +164,7 @@ def _read_feature_values(result: CVResult, index: int, options: TableOptions) ->
 
 
 def _load_passthrough_columns(summary: Summary) -> dict[str, list[str]]:
+    """Return the test samples' text in each column that is not a feature, by column name."""
     result = summary.recommended
     rows = result.store.load_table_rows(result.run)
     if not (rows and rows.sample_positions and result.arrays.test_indices.size):
@@ -172,6 +176,7 @@ def _load_passthrough_columns(summary: Summary) -> dict[str, list[str]]:
 def _parse_column(
     name: str, texts: list[str], schema: Schema, *, is_categorical: bool = False
 ) -> SampleColumn:
+    """Return the column of `texts`, using the decimal mark and missing values of `schema`."""
     numbers = {
         text: _parse_number(text.replace(schema.layout.decimal, "."))
         for text in set(texts)
@@ -190,7 +195,7 @@ def _parse_column(
 
 
 def _parse_number(text: str) -> float:
-    """Return NaN for text that is not a finite number."""
+    """Return the number in `text`, or NaN if it is not a finite number."""
     try:
         return number if math.isfinite(number := float(text)) else math.nan
     except ValueError:

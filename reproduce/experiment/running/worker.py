@@ -1,4 +1,4 @@
-"""Computing a batch's records. It reads and writes no file, so it can run on any machine."""
+"""Computing a batch's records. This module uses no file, so a worker can run on any machine."""
 
 import dataclasses
 import warnings
@@ -34,7 +34,7 @@ from reproduce.storage.arrays import (
 from reproduce.storage.records import Provenance, Record, Repeat
 
 _WIDE_DATA_SIZE = 250_000
-_MAX_PLOTTED_SAMPLES, _MAX_PLOTTED_DIMENSIONS = 1500, 10  # in figures other than a summary's
+_MAX_PLOTTED_SAMPLES, _MAX_PLOTTED_DIMENSIONS = 1500, 10  # for figures without a summary
 _THREAD_POOLS = ThreadpoolController()
 
 
@@ -64,7 +64,7 @@ def compute_batch(
         warnings.simplefilter("ignore")
         for task in batch.tasks:
             try:
-                if task.timed:  # a first pass loads the compiled code
+                if task.timed:  # an untimed first pass loads the compiled code
                     NestedCV(task, FitCache(dataset, assignment))
                 records = list(_iter_records(NestedCV(task, cache), stored_keys))
             except (Exception, SystemExit) as error:
@@ -80,7 +80,7 @@ def compute_batch(
 
 
 class _CompilationGuard(event.Listener):
-    """Interrupts a compilation, which numba starts only for what is not in its cache."""
+    """Interrupts a compilation, which numba starts only for a function that is not in its cache."""
 
     def on_start(self, event: event.Event) -> None:
         raise InterruptedError
@@ -108,7 +108,11 @@ def compile_steps(steps: list[Step], n_classes: int, cache_only: bool) -> bool:
 
 
 def _iter_records(cv: NestedCV, stored_keys: set[str]) -> Iterator[Record]:
-    """Yield the task's record last, so that all that it refers to is stored before it."""
+    """Yield the records of `cv`: its training data, its fitted steps, and then its task.
+
+    The task's record is last, so that the records it refers to are stored before it. Training data
+    and transformers whose keys are in `stored_keys` are skipped.
+    """
     task, (spec, pipeline) = cv.task, cv.refit_pipeline()
     arrays, metrics = _collect_arrays(cv, spec), _collect_metrics(cv, spec)
     reducer = spec[: len(task.transformers)]
@@ -148,7 +152,7 @@ def _collect_arrays(cv: NestedCV, final: PipelineSpec) -> TaskArrays:
     _add_embedding(arrays, cv, final[: len(task.transformers)])
     if not task.always_validates:
         return arrays
-    # What model selection and the summary are made from.
+    # Model selection and the summary need the remaining arrays.
     indices = [cache.get_indices(fold.spec, fold.split) for fold in cv.outer_folds]
     arrays.test_indices = np.concatenate(indices)
     if validation := cv.predict_validation():
@@ -220,7 +224,7 @@ def _make_training_data_record(spec: PipelineSpec, cache: FitCache) -> Record:
     X = cache.transform(spec)
     arrays = {"row_hashes": hash_rows(X)}
     if _is_wide(cache.dataset.X_train):
-        origin = np.nan_to_num(X[0])  # so that float32 suffices for features far from zero
+        origin = np.nan_to_num(X[0])  # offsets from it keep their precision in float32
         offsets = (X - origin).astype(np.float32)
         arrays |= {"origin": origin, "offsets": offsets, "labels": cache.get_labels(spec)}
     return _make_record(spec, arrays)

@@ -29,14 +29,14 @@ STYLE: Any = {
     "text.parse_math": False,  # a class may be called $x_1
 }
 _MAX_LABEL = 32
-MIN_TEXT_SPACING = 0.07  # of an axis, between two pieces of text
+MIN_TEXT_SPACING = 0.07  # the least distance between two labels, as a fraction of the axis
 
 
 @dataclass(frozen=True)
 class Panel:
     title: str
     draw: Callable[[Axes], np.ndarray | None]  # a plot of samples returns their data coordinates
-    has_samples: bool = False  # whether those are a summary's test samples, in their order
+    has_samples: bool = False  # whether `draw` returns a summary's test samples, in their order
 
 
 @dataclass(frozen=True)
@@ -52,14 +52,14 @@ class LegendEntry:
 
 @dataclass(frozen=True, kw_only=True)
 class Figure:
-    """The page renders each panel separately, so that they can stack on a narrow screen."""
+    """Panels with one caption. The page renders each separately, to stack on narrow screens."""
 
-    name: str  # of its file
+    name: str  # the stem of its file's name
     caption: str
     panels: Sequence[Panel]
     legend: Sequence[LegendEntry] = ()  # of the classes in all panels
     small: bool = False  # square panels without axes
-    study: str | None = None  # the one that it shows
+    study: str | None = None  # the name of the study that the figure shows
 
     @property
     def panel_inches(self) -> tuple[float, float]:

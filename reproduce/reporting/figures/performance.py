@@ -1,4 +1,4 @@
-"""How well a summary's nested cross-validation predicts: its errors, curves and permutations."""
+"""A summary's confusion matrix, its curves of probabilities, and its permutation test."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -88,7 +88,7 @@ def _plot_curves(summary: Summary, by_class: dict[int, curves.Curve], axes: Axes
 
 
 def make_roc_figure(summary: Summary) -> Figure | None:
-    """Return None if the summary has no AUC."""
+    """Return the figure of the ROC curves, or None if `summary` has no AUC."""
     if (auc := summary.auc_estimate) is None:
         return None
 

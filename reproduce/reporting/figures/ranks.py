@@ -22,7 +22,7 @@ def make_rank_figure(ranking: Ranking, name: str) -> Figure:
 
 
 def _plot_ranks(ranking: Ranking, axes: Axes) -> None:
-    """Give each method a row, so that long names stay legible."""
+    """Each method gets its own row, so that long names stay legible."""
     test, n_methods = ranking.test, len(ranking.names)
     ranks, order = test.mean_ranks, np.argsort(test.mean_ranks, kind="stable")
     cliques = [clique for clique in test.find_cliques() if len(clique) > 1]

@@ -34,8 +34,8 @@ _UNDATED = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 class RenderedFile(NamedTuple):
     content: bytes
-    missing_glyphs: set[str]  # that no installed font has, so that they appear as boxes
-    # A last panel's samples, as fractions of the image's width and height from its top left.
+    missing_glyphs: set[str]  # characters that no installed font has, which appear as boxes
+    # The last panel's samples, as fractions of the image's width and height from its top left.
     sample_positions: np.ndarray | None = None
 
 
@@ -46,7 +46,10 @@ def render_panels(
     dpi: int,
     legend: Sequence[LegendEntry] = (),
 ) -> RenderedFile:
-    """`inches` is the size of one panel, and `legend` goes below them all."""
+    """Return `panels` as one file in `file_format`, with `legend` below them.
+
+    `inches` is the width and height of one panel, and `dpi` the resolution of raster graphics.
+    """
     n_rows = -(-len(panels) // _MAX_COLUMNS)
     n_columns = -(-len(panels) // n_rows)
     longest = max((len(shorten_label(entry.name)) for entry in legend), default=0)
@@ -131,20 +134,20 @@ def _find_font(character: str) -> str | None:
         with suppress(OSError, RuntimeError, NotImplementedError):  # such as a font of bitmaps
             font = font_manager.get_font(path)
             if font.get_char_index(ord(character)) and font.scalable:
-                font_manager.fontManager.addfont(path)  # its list may predate the font
+                font_manager.fontManager.addfont(path)  # matplotlib's cache may predate it
                 return font.family_name
     return None
 
 
 @cache
 def _list_installed_fonts() -> list[str]:
-    """Upright fonts without serifs come first, as they match the rest of a figure."""
+    """Return the installed fonts' paths. Upright sans-serif fonts match best, and come first."""
     paths = font_manager.findSystemFonts()
     return sorted(paths, key=lambda path: ("Sans" not in path, "Regular" not in path, path))
 
 
 def _quantize_png(png: io.BytesIO, dpi: int) -> bytes:
-    """A palette makes the file about a third of the size."""
+    """Return `png` with a colour palette, which makes the file about a third of the size."""
     buffer = io.BytesIO()
     image = Image.open(png).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
     image.save(buffer, format="png", dpi=(dpi, dpi))

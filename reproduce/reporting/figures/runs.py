@@ -33,8 +33,8 @@ _SINGLE_MODEL_CAPTION = (
     "A point is one model's test error, with its 95% confidence interval, so the lowest is "
     "optimistic. Quote the dashed line: it is the summary's error, which includes model selection."
 )
-_DODGE = 0.012  # of the axis, between curves, so that their intervals do not overlap
-_PALETTE = [COLORS[i] for i in (2, 1, 4, 7, 0, 3, 5, 6, 9, 8)]  # neighbours in a table differ
+_DODGE = 0.012  # curves are offset by this fraction of the axis, to separate their intervals
+_PALETTE = [COLORS[i] for i in (2, 1, 4, 7, 0, 3, 5, 6, 9, 8)]  # adjacent reducers contrast
 
 
 def _plot_error_curves(results: list[CVResult], axes: Axes) -> None:
@@ -145,7 +145,7 @@ def make_embedding_panels(by_title: Iterable[tuple[str, CVResult]]) -> list[Pane
 
 
 def _make_embedding_figure(results: list[CVResult]) -> Figure:
-    """Show each reducer at two dimensions, or else at one."""
+    """Return a figure with a panel for each reducer, at two dimensions or else at one."""
     plottable = [result for result in results if result.dim <= 2 and result.is_reduced]
     series = group_results(plottable, format_series).values()
     shown = [max(group, key=lambda result: result.dim) for group in series]

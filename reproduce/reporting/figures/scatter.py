@@ -17,7 +17,7 @@ from reproduce.reporting.figures.figure import (
     shorten_label,
 )
 
-_MAX_NAME_ON_PLOT = 2  # letters of a class's name
+_MAX_NAME_ON_PLOT = 2  # a class name of at most this many letters is written on the plot
 _MAX_POINTS, _MAX_VECTOR_POINTS, _MAX_OUTLINED_CROSSES = 20_000, 5000, 30
 _MAX_HISTOGRAMS = 50
 _MISSING_COLOR = "#bbbbbb"
@@ -64,7 +64,7 @@ def plot_classes(
             axes.spines[:].set(visible=True, color="#cccccc")
         if len(names) > len(SAFE_COLORS) and max(map(len, names)) <= _MAX_NAME_ON_PLOT:
             _label_classes(axes, points, labels, names, MIN_TEXT_SPACING * (high - low))
-    # In a random order, so that no class hides another, and subsampled if there are many.
+    # The order is random so that no class hides another. Samples beyond the limit are omitted.
     shown, hidden = np.split(np.random.RandomState(0).permutation(len(labels)), [_MAX_POINTS])
     markers = np.array([style.marker for style in styles])[labels]
     if is_misclassified is not None:
@@ -81,7 +81,10 @@ def is_one_dimensional(points: np.ndarray) -> bool:
 
 
 def _add_color_bar(axes: Axes, values: np.ndarray, title: str) -> np.ndarray:
-    """Return each value's colour. The scale omits the extremes, which would flatten the others."""
+    """Add a colour bar with `title` to `axes`, and return the colour of each of `values`.
+
+    The scale spans the 2nd to the 98th percentile, so that extreme values do not compress it.
+    """
     low, high = np.nanquantile(values, [0.02, 0.98])
     limits = (low, high) if low < high else (np.nanmin(values), np.nanmax(values))
     scale = ScalarMappable(Normalize(*limits), "viridis")
@@ -98,9 +101,8 @@ def _plot_histograms(
 ) -> np.ndarray:
     """Overlay the classes' histograms. Return positions at random heights in a band below them."""
     codes, top = np.unique(labels), 0.0
-    n_bins = (
-        int(np.clip(2 * np.sqrt(len(scores) / len(codes)), 8, 40)) | 1
-    )  # odd, so that the centre is no edge
+    # The number of bins is odd, so that no edge splits the samples at the centre.
+    n_bins = int(np.clip(2 * np.sqrt(len(scores) / len(codes)), 8, 40)) | 1
     edges = np.linspace(*limits, n_bins + 1)
     for code in codes[:_MAX_HISTOGRAMS]:
         counts, color = np.histogram(scores[labels == code], edges)[0], colors[code]
@@ -118,7 +120,10 @@ def _plot_histograms(
 
 
 def _plot_points(axes: Axes, points: np.ndarray, colors: np.ndarray, markers: np.ndarray) -> None:
-    """Draw one collection, so that no marker lies above the others. Outlined crosses do."""
+    """Draw `points` as one collection, so that no class is drawn over the others.
+
+    Only the outlined crosses are moved to the top.
+    """
     size = 20 if len(points) <= 150 else 12 if len(points) <= 1000 else 5
     size = size if len(points) <= _MAX_VECTOR_POINTS else 2
     is_outlined, is_cross = markers == "X", markers == "x"
@@ -168,7 +173,7 @@ def _annotate_points(axes: Axes, points: np.ndarray, annotations: Mapping[int, s
 
 
 def _add_jitter(points: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    """Add a little noise if most points coincide, so that their number shows."""
+    """Return `points`, with noise in proportion to the axes' `spans` if most of them coincide."""
     positions = np.unique(np.round(100 * points / spans), axis=0)
     if len(positions) > len(points) / 4:
         return points
@@ -178,7 +183,7 @@ def _add_jitter(points: np.ndarray, spans: np.ndarray) -> np.ndarray:
 def _label_classes(
     axes: Axes, points: np.ndarray, labels: np.ndarray, names: Sequence[str], spacing: np.ndarray
 ) -> None:
-    """Write each class's name at its median, unless another name is there."""
+    """Write each class's name at its median, unless another name is within `spacing` of it."""
     occupied = list[np.ndarray]()
     for code in np.unique(labels):
         x, y = center = np.median(points[labels == code], axis=0)

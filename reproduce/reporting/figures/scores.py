@@ -29,9 +29,9 @@ from reproduce.tabular.scores import (
 )
 from reproduce.tabular.summary import Summary
 
-_MAX_ANNOTATED = 10  # misclassified samples
+_MAX_ANNOTATED = 10  # with more misclassified samples than this, none is named
 _MAX_LOADINGS = 20
-_COMPONENT_COLORS = ["#2b3440", "#a9b4c0"]  # which no class has
+_COMPONENT_COLORS = ["#2b3440", "#a9b4c0"]  # these differ from every class's colour
 
 
 def make_score_figure(
@@ -120,8 +120,8 @@ def make_model_loadings(result: CVResult) -> Figure | None:
     n_used = np.count_nonzero(loadings.values.any(axis=1))
     caption = (
         f"The signed weights of the preprocessed features in the fit to all training samples: "
-        f"{'all' if len(rows) == n_used else f'the {len(rows)} largest of'} {n_used:,}. They say "
-        "what an axis is made of, and are not importances."
+        f"{'all' if len(rows) == n_used else f'the {len(rows)} largest of'} {n_used:,}. They "
+        "define the axes, and are not importances."
     )
     plot = partial(_plot_loadings, loadings, rows, labels, quantity)
     return Figure(
@@ -134,7 +134,8 @@ def make_model_loadings(result: CVResult) -> Figure | None:
 def make_loading_figure(summary: Summary, reducer: str | None = None) -> Figure | None:
     """Make the loadings of a reducer's score plot, or by default of the recommended model.
 
-    If that is nonlinear, the default is the first score plot that has loadings, if there is any.
+    If the recommended model is nonlinear, the default is the first reducer that has loadings, or
+    None if no reducer has any. Raises UsageError if the given `reducer` has none.
     """
     results = find_score_results(summary)
     if reducer is None:
@@ -148,7 +149,10 @@ def make_loading_figure(summary: Summary, reducer: str | None = None) -> Figure 
 
 
 def _select_largest(values: np.ndarray) -> np.ndarray:
-    """Return the rows that rank highest on any axis. Two axes' rows are grouped by axis."""
+    """Return the indices of the rows of `values` whose magnitudes rank highest in any column.
+
+    With up to two columns, the rows are grouped by the column in which they are largest.
+    """
     magnitudes = np.abs(values) / np.maximum(np.linalg.norm(values, axis=0), 1e-300)
     ranks = np.argsort(np.argsort(-magnitudes, axis=0, kind="stable"), axis=0)
     used = np.flatnonzero(values.any(axis=1))

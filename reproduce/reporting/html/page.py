@@ -75,12 +75,12 @@ class Page:
     figures: dict[str, list[Figure]]  # by the name of their section
     glossary: dict[str, str]
     origins: list[Origin]
-    command: str  # writes this page
+    command: str  # the command line that writes this page
     store: Store
 
     @property
     def missing_commands(self) -> list[str]:
-        """What the claims and published errors lack, and the studies behind the causes."""
+        """The commands that compute missing results for the claims, tables and causes."""
         commands = [command for paper in self.papers for command in paper.commands]
         for paper in self.papers:
             option = f" --experiment {paper.file.path}" if paper.file.path else ""

@@ -27,7 +27,7 @@ def split_for_desktop(table: Table) -> list[Table]:
 
 
 def _measure_longest_word(heading: str) -> int:
-    """Count its characters, and one more because bold letters are a little wider."""
+    """Return the length of the longest word in `heading`, plus one because bold type is wider."""
     return 1 + min(_MAX_WORD, max(map(len, heading.split()), default=0))
 
 
@@ -40,7 +40,10 @@ def _measure_columns(table: Table, padding: int) -> list[int]:
 
 
 def _split_table(table: Table, line_length: int, padding: int) -> list[Table]:
-    """In each part, the labels become one column, which wraps."""
+    """Return parts of `table` that fit in `line_length` characters, with `padding` per column.
+
+    In each part, the label columns are joined into one column, whose text wraps.
+    """
     labels = [", ".join(filter(None, row.labels)) for row in table.rows]
     capacity = (
         line_length - min(_MAX_LABEL, max(map(len, [*labels, *table.label_header]))) - padding

@@ -25,7 +25,7 @@ def compute_loadings(result: CVResult) -> Loadings | None:
     """Return the linear reducer's weights or, without a reducer, the classifier's coefficients.
 
     If the run has a positive class, a positive weight of a reducer or of a binary classifier
-    favours it. Return None if that step is nonlinear, or is not stored.
+    favours it. Return None if that step of `result` is nonlinear, or is not stored.
     """
     repeat = result.repeats[0]
     keys = repeat.transformer_keys if result.is_reduced else repeat.model_keys
