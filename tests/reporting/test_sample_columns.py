@@ -10,9 +10,21 @@ from matplotlib.figure import Figure
 import reproduce
 
 RUN_COMMAND = (
-    *("run", "--train=table.csv", "--label=kind", "--permutations=0"),
-    *("--reducers=pca", "--dims=2", "--classifiers=logistic"),
+    "run",
+    "--train=table.csv",
+    "--label=kind",
+    "--permutations=0",
+    "--experiment=pca.toml",
 )
+
+
+@pytest.fixture(autouse=True)
+def write_experiment(cli):
+    """Write an experiment with one model, so that its score plot names the errors."""
+    Path("pca.toml").write_text(
+        'title = "PCA"\nrecommend = true\n'
+        '[[blocks]]\nreducers = ["pca"]\ndims = [2]\nclassifiers = ["logistic"]\n'
+    )
 
 
 @pytest.fixture
