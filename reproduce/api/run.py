@@ -1,10 +1,13 @@
 """`reproduce.run`, which the command `reproduce run` calls too."""
 
+import dataclasses
 import os
 import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from reproduce.api.planning import plan_request
 from reproduce.api.progress import RunProgress
@@ -78,7 +81,7 @@ def run(
     request = Request.from_options(**options)
     data_dir = expand_path(data_dir or os.environ.get("REPRODUCE_DATA_DIR", "data"))
     store = Store(results_dir)
-    plans = plan_request(request, store, data_dir)
+    plans = [_resume_stored_run(plan, store) for plan in plan_request(request, store, data_dir)]
 
     def print_message(text: str) -> None:
         if not quiet:
@@ -102,6 +105,18 @@ def run(
             for run in result.runs
         ]
     return result
+
+
+def _resume_stored_run(plan: Plan, store: Store) -> Plan:
+    """Return `plan` with the positive class and the analysis of the run that it extends or repeats.
+
+    Neither is in the run's id. The analysis stays attached until a new one has been stored.
+    """
+    if not (stored := store.find_run(plan.run)):
+        return plan
+    positive = plan.run.positive or stored.positive
+    run = replace(plan.run, positive=positive, analysis_key=stored.analysis_key)
+    return dataclasses.replace(plan, run=run)
 
 
 def _add_analysis(plan: Plan, queue: TaskQueue, request: Request, call: Caller) -> Run:

@@ -105,7 +105,7 @@ def report(
 
 @click.command()
 @click.argument("directory", type=options.DIRECTORY)
-@click.option("--force", is_flag=True, help="Overwrite files that have been edited.")
+@click.option("--force", is_flag=True, help="Overwrite files that are edited or more complete.")
 @options.add_query_options
 def export(store: Store, query: RunQuery, directory: Path, force: bool) -> None:
     """Write a run's summary, with the metrics, samples, features and methods behind it.
@@ -133,6 +133,16 @@ def export(store: Store, query: RunQuery, directory: Path, force: bool) -> None:
     texts["methods.md"] = render_methods(summary)
     for name in texts:
         validate_output_path(directory / name, store)
+    columns_path = directory / "columns.csv"
+    if (
+        not (summary.analysis or force)
+        and columns_path.is_file()
+        and columns_path.read_bytes() != texts["columns.csv"].encode()
+    ):
+        raise UsageError(
+            f"this run has no importances or statistical tests, and would replace the export in "
+            f"{directory}. Repeat `{summary.recommended.full_command}` first, or give --force."
+        )
     write_unless_edited(directory, {k: text.encode() for k, text in texts.items()}, force=force)
     messages = [f"Wrote {', '.join(texts)} in {directory}."]
     messages += dict.fromkeys(m for columns in tables.values() for m in describe_formulas(columns))

@@ -227,12 +227,17 @@ class Store:
     def _get_directory(self, run: Run) -> Path:
         return self.root / "tables" / run.id
 
+    def find_run(self, run: Run) -> Run | None:
+        """Return the stored run that has the id of `run`, or None if it is missing or damaged."""
+        with suppress(DamagedFileError):
+            return _read_json(self._get_directory(run) / "run.json", Run, migrate_run)
+        return None
+
     def save_run(self, run: Run) -> None:
         """Write a run. One that has finished before keeps that time until it finishes again."""
         path = self._get_directory(run) / "run.json"
         with self.acquire_lock():
-            with suppress(DamagedFileError):
-                previous = _read_json(path, Run, migrate_run)
+            if previous := self.find_run(run):
                 finished = run.finished or previous.finished
                 code_hashes = previous.code_hashes | run.code_hashes
                 run = msgspec.structs.replace(run, finished=finished, code_hashes=code_hashes)

@@ -1,6 +1,7 @@
 """No command loses a user's file, or a run in progress."""
 
 import errno
+import json
 import os
 import stat
 import threading
@@ -12,6 +13,7 @@ from reproduce.experiment.running.local import SerialExecutor
 from reproduce.storage.store import Store
 
 RUN = "run", "--train", "trees.csv", "--reducers", "lda", "--classifiers", "logistic"
+COMPUTE_ANALYSIS = "reproduce.tabular.analysis.computation.compute_analysis"
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes, links and locks")
 
 
@@ -43,6 +45,62 @@ def test_export_replaces_its_own_files_from_another_run(cli, run):
     cli(*RUN, "--label", "kind", "--seed", 1)
     cli("export", "out")
     assert read_directory("out")["methods.md"] != first["methods.md"]
+
+
+def raise_error(*_):
+    raise RuntimeError("injected failure")
+
+
+def raise_interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def test_extending_a_run_keeps_its_positive_class_and_permutations(cli, small_csv):
+    def export_options():
+        cli("export", "out")
+        summary = json.loads(Path("out/summary.json").read_text("utf-8"))
+        return summary["positive_class"], len(summary["null_errors"])
+
+    command = *RUN, "--label", "kind"
+    cli(*command, "--dims", 1, "--positive", "elm", "--permutations", 7)
+    stdout = cli(*command, "--dims", 2).stdout
+    assert "'elm'" in stdout and "7 permutations" in stdout
+    assert export_options() == ("elm", 7)
+    cli(*command, "--dims", 2, "--positive", "oak")
+    assert export_options() == ("oak", 7)
+    cli(*command, "--dims", 2, "--permutations", 0)
+    cli(*command, "--dims", 2)
+    assert export_options() == ("oak", 0)
+
+
+@pytest.mark.parametrize(
+    ("target", "fault", "exit_code"),
+    [
+        ("reproduce.experiment.running.local.SerialExecutor.run_batches", raise_interrupt, 130),
+        (COMPUTE_ANALYSIS, raise_interrupt, 130),
+        (COMPUTE_ANALYSIS, raise_error, 0),
+    ],
+    ids=["interrupted task", "interrupted analysis", "failed analysis"],
+)
+def test_unfinished_repeat_keeps_the_analysis(cli, run, monkeypatch, target, fault, exit_code):
+    cli("export", "out")
+    exported = read_directory("out")
+    monkeypatch.setattr(target, fault)
+    cli(*RUN, "--label", "kind", "--force", code=exit_code)
+    cli("export", "out")
+    assert read_directory("out") == exported
+
+
+def test_export_without_an_analysis_replaces_no_export_unless_forced(cli, run, monkeypatch):
+    cli("export", "out")
+    exported = read_directory("out")
+    monkeypatch.setattr(COMPUTE_ANALYSIS, raise_error)
+    cli(*RUN, "--label", "kind", "--seed", 1)
+    assert "--force" in cli("export", "out", code=2).stderr
+    assert read_directory("out") == exported
+    cli("export", "out", "--force")
+    assert read_directory("out") != exported
+    cli("export", "out")  # the files are now identical, so that nothing is lost
 
 
 def test_export_needs_no_unreduced_block(cli, small_csv):

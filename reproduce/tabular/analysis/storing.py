@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from reproduce.experiment.planning.planner import Plan
@@ -19,8 +20,13 @@ REVISION = 2  # increment it whenever an analysis's numbers change
 
 
 def store_analysis(results_dir: Path, n_permutations: int | None, force: bool, plan: Plan) -> Run:
-    """Analyze the run's selected model, and return the run with its `analysis_key`."""
+    """Analyze the run's selected model, and return the run with its `analysis_key`.
+
+    If `n_permutations` is None, the value that the run's previous analysis was given applies.
+    """
     store = Store(results_dir)
+    if n_permutations is None and (previous := find_analysis_record(store, plan.run.analysis_key)):
+        n_permutations = msgspec.convert(previous.description["permutations"], int | None)
     if not (candidates := load_candidates(store, plan.run)):
         return plan.run
     selection, reference = select_model(candidates), None
