@@ -60,8 +60,9 @@ def test_calibrated_probabilities_approach_true_posteriors(class_priors, classif
 def test_binary_run_has_auc_roc_figure_and_model_that_scikit_learn_can_calibrate(cli):
     frame, _ = make_blobs(200, [0.5, 0.5])
     result = reproduce.run(frame, label="kind", reducers="lda", dims=1, classifiers="logistic")
-    pooled_auc = roc_auc_score(result.rows.kind == 2, result.rows.probability_2)
-    assert result.summary.auc == pytest.approx(pooled_auc, abs=0.01)
+    folds = result.rows.groupby("fold")
+    fold_aucs = [roc_auc_score(fold.kind == 2, fold.probability_2) for _, fold in folds]
+    assert result.summary.auc == pytest.approx(np.mean(fold_aucs), abs=1e-6)
     cli("report", "--figures", "out")
     assert list(Path("out").glob("roc-*.png"))
     calibrated = CalibratedClassifierCV(result.model, cv=3).fit(frame, frame.kind)
@@ -103,17 +104,24 @@ def test_transposed_table_gives_identical_exports_and_predictions_in_cli_and_api
     cli("run", "--train", "genes.tsv.gz", *layout_options, *method_options)
     cli("export", "out")
     cli("report", "--figures", "out", "--figure-format", "svg")
-    figures = Path("out").glob("classes-*.svg")
-    assert any(">sparse IST" in figure.read_text("utf-8") for figure in figures)
+    figures = [path.read_text("utf-8") for path in Path("out").glob("classes-*.svg")]
+    assert sorted(">sparse IST component 1<" in svg for svg in figures) == [False, True]
     summary = load_summary(Store(), *Store().load_runs())
-    selected_features = summary.get_feature_names(summary.sparse_result.arrays.selected_features)
-    assert len(set(selected_features) - {f"g{gene}" for gene in range(10)}) <= 2
+    signatures = {
+        signature.max_features: summary.get_feature_names(signature.arrays.selected_features)
+        for signature in summary.signatures
+    }
+    informative_genes = {f"g{gene}" for gene in range(10)}
+    assert len(informative_genes & set(signatures[5])) == 5
+    assert len(informative_genes & set(signatures[10])) >= 8
     size = summary.sparse_result.max_features
+    selected_features = signatures[size]
     new_frame.loc[selected_features].to_csv("new.csv")
     stdout = cli("predict", "--features", size, "--probabilities", "new.csv").stdout
     predictions = pd.read_csv(io.StringIO(stdout), dtype={"sample": str})
     assert list(predictions)[:3] == ["sample", "predicted", "probability_BL"]
     assert predictions.predicted.tolist() == new_sheet.tumour.tolist()
+    assert cli("predict", "--reducer", "sparse-ist", "--probabilities", "new.csv").stdout == stdout
 
     options = {"reducers": "sparse-ist,posterior", "classifiers": "svm", "set": "svm.C=1"}
     result = reproduce.run(
@@ -148,11 +156,23 @@ def test_transposed_table_gives_identical_exports_and_predictions_in_cli_and_api
     assert len(result.plot(Figure().subplots()).collections[0].get_offsets()) == 45
     assert result.plot_errors(Figure().subplots()).get_xlabel() == "dimension"
 
-    joblib.dump(reproduce.load("genes", features=size, results_dir="python"), "model.joblib")
+    joblib.dump(reproduce.load("genes", "sparse-ist", results_dir="python"), "model.joblib")
     unpickled_probabilities = joblib.load("model.joblib").predict_proba(
         new_frame.loc[selected_features].T
     )
     np.testing.assert_allclose(unpickled_probabilities, predictions.iloc[:, 2:], atol=1e-4)
+
+
+def test_shuffled_labels_do_not_beat_baseline_and_give_no_significant_feature():
+    table, sheet = make_expression_data(45, seed=0)
+    frame = table.T.assign(kind=np.random.RandomState(0).permutation(sheet.tumour))
+    result = reproduce.run(
+        frame, label="kind", reducers="sparse-ist", classifiers="svm", set=FIXED_SVM_PARAMS
+    )
+    summary = load_summary(Store(), result.runs[0])
+    assert summary.sparse_result and not summary.estimate.beats_baseline
+    assert "no_signal" in [warning.kind for warning in result.summary.warnings]
+    assert len(result.columns) == 300 and result.columns.q_value.min() > 0.05
 
 
 @pytest.mark.parametrize(("n_features", "is_expected"), [(49, False), (50, True)])
@@ -182,6 +202,7 @@ def test_figure_formats_keep_text_fonts_and_resolution(cli, monkeypatch):
     assert re.search("font.*'桜'", invocation.stderr)
     stem = f"out/classes-frame-pls-{result.runs[0].short_id}"
     svg = Path(f"{stem}.svg").read_text("utf-8")
+    assert ">out-of-fold scores<" in svg and "% of variance)<" in svg
     assert ">桜<" in svg and re.search(r">tree \d+<", svg)
     assert b"/FontFile2" in Path(f"{stem}.pdf").read_bytes()
     with Image.open(f"{stem}.png") as image:

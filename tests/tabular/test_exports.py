@@ -83,14 +83,15 @@ def test_metrics_equal_scikit_learn_on_the_exported_rows(request, fixture, fold_
     assert msgspec.convert(stored, type(result.summary)) == result.summary
 
 
-def test_predictions_follow_from_the_stated_threshold_on_the_rare_class(imbalanced):
+def test_predictions_follow_from_the_stated_threshold_on_the_rare_class(imbalanced, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "10000")  # so that the summary is not wrapped
     result, _ = imbalanced
     summary, rows = result.summary, result.rows
     assert (summary.positive_class, summary.threshold) == (HOSTILE_NAME, pytest.approx(1 / 8))
     probabilities = rows[f"probability_{HOSTILE_NAME}"]
     assert ((rows.predicted == HOSTILE_NAME) == (probabilities > summary.threshold)).all()
     assert probabilities.between(summary.threshold, 0.5).any()
-    assert "exceeds 0.125" in " ".join(repr(result).split()) and "exceeds 0.125" in result.methods
+    assert "exceeds 0.125" in repr(result) and "exceeds 0.125" in result.methods
     assert summary.error == pytest.approx(100 * (1 - result.metrics.sensitivity.mean()))
     assert summary.error_ci[0] < summary.error < summary.error_ci[1] < summary.baseline_error
     assert summary.p_value == 1 / 40

@@ -127,7 +127,9 @@ def test_report_attributes_its_estimates_and_states_fold_count(cli):
     assert set(fold_count_pattern.findall(page)) == {"3"}
     error_note, importance_note, *_ = (note.text for note in make_summary_section(summary).notes)
     assert error_note in page and f"{summary.estimate.value:.1f}%" in error_note
-    assert importance_note in page and "univariate" in importance_note
+    assert importance_note in page
+    assert "how much the selected models rely on a feature" in importance_note
+    assert "on one axis of the recommended model." in importance_note
 
 
 def test_cost_warning_for_many_classes_suggests_options_that_remove_it(cli):
