@@ -13,6 +13,7 @@ PREPARE = "prepare"  # the first step on users' files
 BOOSTING = "boosting"  # the baseline that shows whether a table suits trees
 SPARSE_IST, MAX_FEATURES = "sparse-ist", "sparse-ist.max_features"  # a signature, and its size
 _IST_PAPER = 'A. Tuerk, "Implicit softmax transforms for dimensionality reduction", ICASSP 2008.'
+_SVM_PAPER = 'C. Cortes and V. Vapnik, "Support-vector networks", Machine Learning 20, 1995.'
 
 
 def _check_polynomial_size(params: Mapping[str, object], n_classes: int) -> None:
@@ -80,6 +81,8 @@ REDUCERS = {
         title="LDA",
         description="linear discriminant analysis, the directions that best separate the class "
         "means",
+        reference='R. A. Fisher, "The use of multiple measurements in taxonomic problems", Annals '
+        "of Eugenics 7, 1936.",
         estimator=f"{_LINEAR}:LDA",
         is_linear=True,
         revision=2,
@@ -93,6 +96,8 @@ REDUCERS = {
         title="PCA",
         description="principal component analysis, the directions of most variance, without "
         "regard to the classes",
+        reference='H. Hotelling, "Analysis of a complex of statistical variables into principal '
+        'components", Journal of Educational Psychology 24, 1933.',
         estimator=f"{_LINEAR}:PCA",
         is_linear=True,
         is_supervised=False,
@@ -104,6 +109,8 @@ REDUCERS = {
     "pls": Method(
         title="PLS-DA",
         description="partial least squares, the directions that covary most with the classes",
+        reference='M. Barker and W. Rayens, "Partial least squares for discrimination", Journal '
+        "of Chemometrics 17, 2003.",
         estimator=f"{_LINEAR}:PLS",
         is_nested=_is_always_nested,
         is_rotation_invariant=True,
@@ -113,6 +120,8 @@ REDUCERS = {
     "nca": Method(
         title="NCA",
         description="neighbourhood components analysis, a projection that suits nearest neighbours",
+        reference='J. Goldberger, S. Roweis, G. Hinton and R. Salakhutdinov, "Neighbourhood '
+        'components analysis", NIPS 2004.',
         estimator=f"{_LINEAR}:NCA",
         is_linear=True,
         revision=2,
@@ -210,6 +219,8 @@ REDUCERS = {
         title="ICA",
         description="independent component analysis, the most nearly independent directions among "
         "those of most variance, without regard to the classes",
+        reference='A. Hyvärinen, "Fast and robust fixed-point algorithms for independent '
+        'component analysis", IEEE Transactions on Neural Networks 10, 1999.',
         estimator=f"{_LINEAR}:ICA",
         is_linear=True,
         is_supervised=False,
@@ -221,6 +232,9 @@ CLASSIFIERS = {
         title="LVQ",
         description="learning vector quantisation, a classifier that keeps some prototypes of each "
         "class and picks the nearest: plain LVQ1, or OLVQ1 with a learning rate for each prototype",
+        reference='T. Kohonen, J. Kangas, J. Laaksonen and K. Torkkola, "LVQ_PAK: a program '
+        'package for the correct application of learning vector quantization algorithms", IJCNN '
+        "1992.",
         estimator="reproduce:LVQ1",
         is_compiled=True,
         revision=2,
@@ -232,6 +246,7 @@ CLASSIFIERS = {
     "svm": Method(
         title="Gaussian SVM",
         description="a support vector machine, a classifier with smooth, curved boundaries",
+        reference=_SVM_PAPER,
         estimator="reproduce:GaussianSVM",
         is_compiled=True,
         revision=2,
@@ -250,6 +265,8 @@ CLASSIFIERS = {
         description=(
             "a classifier with linear boundaries, and a coefficient for each feature and class"
         ),
+        reference='S. le Cessie and J. C. van Houwelingen, "Ridge estimators in logistic '
+        'regression", Applied Statistics 41, 1992.',
         estimator=f"{_BASELINES}:Logistic",
         defaults={"C": [1, 0.1, 100]},
         bounds={"C": (1e-4, 1e4)},
@@ -261,6 +278,8 @@ CLASSIFIERS = {
         title="boosted trees",
         description="histogram gradient boosting, a classifier that adds up many small decision "
         "trees",
+        reference='J. H. Friedman, "Greedy function approximation: a gradient boosting machine", '
+        "Annals of Statistics 29, 2001.",
         estimator=f"{_BASELINES}:Boosting",
         revision=2,
         reported=("column_cap",),
@@ -270,6 +289,7 @@ CLASSIFIERS = {
     "linear-svm": Method(
         title="linear SVM",
         description="a support vector machine, a classifier with linear boundaries",
+        reference=_SVM_PAPER,
         estimator=f"{_BASELINES}:LinearSVM",
         revision=2,
         defaults={"C": [1, 0.1, 0.01, 10]},
@@ -279,6 +299,8 @@ CLASSIFIERS = {
     "nn": Method(
         title="nearest neighbour",
         description="a classifier that copies the class of the nearest training sample",
+        reference='T. Cover and P. Hart, "Nearest neighbor pattern classification", IEEE '
+        "Transactions on Information Theory 13, 1967.",
         estimator=f"{_BASELINES}:NearestNeighbour",
         reported=("n_basis",),
     ),
