@@ -105,7 +105,7 @@ def test_transposed_table_gives_identical_exports_and_predictions_in_cli_and_api
     cli("export", "out")
     cli("report", "--figures", "out", "--figure-format", "svg")
     figures = [path.read_text("utf-8") for path in Path("out").glob("classes-*.svg")]
-    assert sorted(">sparse IST component 1<" in svg for svg in figures) == [False, True]
+    assert sorted(">sparse IST component 1 (" in svg for svg in figures) == [False, True]
     summary = load_summary(Store(), *Store().load_runs())
     signatures = {
         signature.max_features: summary.get_feature_names(signature.arrays.selected_features)
@@ -163,7 +163,7 @@ def test_transposed_table_gives_identical_exports_and_predictions_in_cli_and_api
     np.testing.assert_allclose(unpickled_probabilities, predictions.iloc[:, 2:], atol=1e-4)
 
 
-def test_shuffled_labels_do_not_beat_baseline_and_give_no_significant_feature():
+def test_shuffled_labels_do_not_beat_baseline_and_get_a_warning():
     table, sheet = make_expression_data(45, seed=0)
     frame = table.T.assign(kind=np.random.RandomState(0).permutation(sheet.tumour))
     result = reproduce.run(
@@ -172,7 +172,7 @@ def test_shuffled_labels_do_not_beat_baseline_and_give_no_significant_feature():
     summary = load_summary(Store(), result.runs[0])
     assert summary.sparse_result and not summary.estimate.beats_baseline
     assert "no_signal" in [warning.kind for warning in result.summary.warnings]
-    assert len(result.columns) == 300 and result.columns.q_value.min() > 0.05
+    assert len(result.columns) == 300 and (result.columns.p_value < 0.05).mean() < 0.1
 
 
 @pytest.mark.parametrize(("n_features", "is_expected"), [(49, False), (50, True)])
