@@ -8,6 +8,7 @@ from msgspec import structs
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from reproduce.classifiers.probabilities import discard_training_set
 from reproduce.errors import ReproduceError
 from reproduce.experiment.methods.registry import METHODS, PREPARE
 from reproduce.experiment.results import CVResult, load_results
@@ -116,6 +117,7 @@ def load_pipeline(result: CVResult, keys: Sequence[str]) -> Pipeline:
         else:  # once a step is refitted, the later ones must be too
             with warnings.catch_warnings(action="ignore"):  # the run has reported them
                 estimator.fit(X, y)
+            discard_training_set(estimator)  # the run has stored its own calibration
             X = X if record is records[-1] else transform_training_samples(estimator, X)
         steps.append((name, estimator))
     return Pipeline(steps)

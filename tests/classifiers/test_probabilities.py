@@ -1,6 +1,8 @@
 """`predict_proba` of GaussianSVM and MAC."""
 
 import pickle
+from copy import deepcopy
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -68,12 +70,18 @@ def test_refit_replaces_the_calibration(model):
     np.testing.assert_array_equal(model.fit(X, y).predict_proba(X), expected)
 
 
-def test_calibration_replaces_the_training_data(model):
+def test_pickle_gives_the_same_probabilities(model):
     X, y = make_data()
-    serialized = pickle.dumps(model.fit(X, y))
-    expected = model.predict_proba(X)
-    assert len(pickle.dumps(model)) < len(serialized) - 3 * X.size
-    np.testing.assert_array_equal(pickle.loads(serialized).predict_proba(X), expected)
+    expected = clone(model).fit(X, y).predict_proba(X)
+    restored = pickle.loads(pickle.dumps(model.fit(X, y)))
+    np.testing.assert_array_equal(restored.predict_proba(X), expected)
+
+
+def test_fit_and_deepcopy_do_not_calibrate(model):
+    with mock.patch("reproduce.classifiers.probabilities.calibrate_classifier") as calibrate:
+        copied = deepcopy(model.fit(*make_data()))
+    calibrate.assert_not_called()
+    assert copied.predict_proba(make_data()[0]).shape == (60, 3)
 
 
 def test_model_without_training_data_raises(model):
@@ -87,8 +95,9 @@ def test_model_without_training_data_raises(model):
 
 
 def test_only_singleton_classes_raises(model):
+    restored = pickle.loads(pickle.dumps(model.fit(np.eye(3), [0, 1, 2])))
     with pytest.raises(ValueError, match="at least two training samples"):
-        model.fit(np.eye(3), [0, 1, 2]).predict_proba(np.eye(3))
+        restored.predict_proba(np.eye(3))
 
 
 def test_balanced_weights_give_a_uniform_prior(model):

@@ -96,8 +96,8 @@ class GaussianSVM(ClassifierMixin, BaseEstimator):
     exact_ : bool
         Whether decision values need the kernel in float64.
     density_rows_, density_codes_, density_weights_ : ndarray
-        The training samples, their indices into `classes_` and their weights, for the densities
-        that break ties. Empty where `tie_margin` does not apply.
+        The terms of the kernel densities that break ties: rows of `centers_`, indices into
+        `classes_`, and weights. They are empty where `tie_margin` does not apply.
 
     Examples
     --------
@@ -166,9 +166,10 @@ class GaussianSVM(ClassifierMixin, BaseEstimator):
         self.intercept_, self.exact_ = solution.biases, solution.exact
         self.n_basis_ = int(np.count_nonzero(self.coefficients_))
         may_tie = self.multiclass == "ovr" and n_classes > 2 and has_few_features(X)
-        indices = np.arange(len(codes) if may_tie and self.tie_margin else 0)
-        self.density_rows_ = to_dense(X[indices])
-        self.density_codes_, self.density_weights_ = codes[indices], weights[indices]
+        densities = solution.densities if may_tie and self.tie_margin else np.empty((0, 0))
+        indices, self.density_codes_ = np.nonzero(densities)
+        self.density_rows_ = to_dense(self.centers_[indices])
+        self.density_weights_ = densities[indices, self.density_codes_]
         overrides = {"gamma": self.gamma_, "class_weight": None}  # `weights` includes the latter
         self._calibrator = Calibrator(self, X.copy(), self.classes_[codes], weights, overrides)
         return self
@@ -247,6 +248,7 @@ class GaussianSVM(ClassifierMixin, BaseEstimator):
                 density[:, k] = kernel.compute_weighted_sum(
                     self.density_rows_[in_class], self.density_weights_[in_class]
                 )
+            density = np.maximum(density, np.finfo(float).tiny)  # low-rank weights can be negative
             offsets = self.tie_margin * density / density.sum(axis=1, keepdims=True)
             outputs[indices] = np.where(tied[indices], best[indices] + offsets, outputs[indices])
 
@@ -263,7 +265,8 @@ class GaussianSVM(ClassifierMixin, BaseEstimator):
         """Return probabilities of shape (n_samples, n_classes), largest for the predicted class.
 
         The first call calibrates them by 5-fold cross-validation, on a copy of the training data
-        that the model keeps until then.
+        that the model keeps in memory until then. Pickling calibrates them too, so that the pickle
+        does not contain that copy.
 
         Parameters
         ----------

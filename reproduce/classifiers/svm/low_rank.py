@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from reproduce.classifiers.svm.linear import solve_linear_svm
-from reproduce.classifiers.svm.problem import Problem, Solution, make_signs
+from reproduce.classifiers.svm.problem import Problem, Solution, make_class_costs, make_signs
 from reproduce.numerics.compiled import Array
 from reproduce.numerics.gaussian import GaussianKernel, has_few_features
 
@@ -76,8 +76,13 @@ def fit_low_rank(problem: Problem, max_rank: int) -> Solution | None:
     tol = problem.tol * _LOW_RANK_FACTOR
     svms = [solve_linear_svm(features, s, problem.costs, tol) for s in make_signs(problem)]
     weights = np.transpose([svm.weights for svm in svms])
-    # From weights on the factor's columns to weights on the pivots' Gaussians.
-    coefficients = solve_triangular(features[pivots], weights, lower=True, trans="T")
+    # Weights on the factor's columns are converted to weights on the pivots' Gaussians.
+    coefficients, densities = (
+        solve_triangular(features[pivots], factor_weights, lower=True, trans="T")
+        for factor_weights in (weights, features.T @ make_class_costs(problem))
+    )
     biases = np.array([svm.bias for svm in svms])
     converged = all(svm.converged for svm in svms)
-    return Solution(pivots, coefficients, biases, converged, exact=True, is_low_rank=True)
+    return Solution(
+        pivots, coefficients, biases, converged, exact=True, is_low_rank=True, densities=densities
+    )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reproduce.classifiers.svm.binary import BinarySVM, KernelCache
-from reproduce.classifiers.svm.problem import Problem, Solution, make_signs
+from reproduce.classifiers.svm.problem import Problem, Solution, make_class_costs, make_signs
 from reproduce.classifiers.svm.working_set import MAX_WORKING
 from reproduce.numerics.gaussian import has_few_features
 
@@ -26,7 +26,10 @@ def fit_dual(problem: Problem) -> Solution:
     support = np.flatnonzero(coefficients.any(axis=1))
     biases = np.array([svm.bias for svm in svms])
     exact = any(svm.predicts_in_float64 for svm in svms)
-    return Solution(support, coefficients[support], biases, converged, exact)
+    # Where an SVM is constant at -1, every sample of its class is a support vector. So the support
+    # vectors suffice for the densities of the classes that are tied.
+    densities = make_class_costs(problem)[support]
+    return Solution(support, coefficients[support], biases, converged, exact, densities=densities)
 
 
 def _find_tied_svms(svms: list[BinarySVM], tol: float) -> list[BinarySVM]:

@@ -33,12 +33,20 @@ class Solution(NamedTuple):
     converged: bool
     exact: bool  # whether its decision values need the kernel in float64
     is_low_rank: bool = False  # for any of its SVMs
+    # With one-vs-rest, the centers' weights in each class's kernel density, which breaks ties.
+    # The shape is (len(support), n_classes).
+    densities: Array = np.empty((0, 0))
 
 
 def make_signs(problem: Problem) -> list[Array]:
     """Return the samples' signs in each one-vs-rest SVM. Two classes have only the second's."""
     targets = range(problem.n_classes) if problem.n_classes > 2 else [1]
     return [np.where(problem.codes == target, 1.0, -1.0) for target in targets]
+
+
+def make_class_costs(problem: Problem) -> Array:
+    """Return the one-hot labels of `problem`, multiplied by each sample's C."""
+    return (problem.codes[:, None] == np.arange(problem.n_classes)) * problem.costs[:, None]
 
 
 @compile_with_numba

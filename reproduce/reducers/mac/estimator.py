@@ -306,7 +306,8 @@ class MAC(RBFReducer):
         """Return probabilities of shape (n_samples, n_classes), largest for the predicted class.
 
         The first call calibrates them by 5-fold cross-validation, on a copy of the training data
-        that the model keeps until then.
+        that the model keeps in memory until then. Pickling calibrates them too, so that the pickle
+        does not contain that copy.
 
         Parameters
         ----------
