@@ -205,7 +205,8 @@ class LDA(LinearReducer):
         Scale each component to norm 1, to within-class variance 1, or to a largest entry of 1.
     ridge : float or None, default=None
         Restrict the components to the span of a ridge regression on one-hot targets, with this
-        penalty. For sparse X without `shrinkage`, None means 1, which avoids a dense covariance.
+        penalty. 0 gives unregularized LDA. For sparse X without `shrinkage`, None means 1, which
+        avoids a dense covariance.
     shrinkage : float from 0 to 1 or None, default=None
         Shrinkage of the within-class covariance towards its diagonal. Excludes `ridge`.
 
@@ -247,10 +248,11 @@ class LDA(LinearReducer):
         """
         self.check_parameters()
         X, labels = self._prepare_fit(X, y)
-        if self.shrinkage or (self.ridge is None and not sparse.issparse(X)):
+        if self.shrinkage or not (self.ridge or sparse.issparse(X)):
             directions = _compute_discriminants(X, labels, self.shrinkage or 0)
         else:
-            span = np.atleast_2d(RidgeClassifier(alpha=self.ridge or 1.0).fit(X, labels).coef_).T
+            regression = RidgeClassifier(alpha=1.0 if self.ridge is None else self.ridge)
+            span = np.atleast_2d(regression.fit(X, labels).coef_).T
             directions = span @ _compute_discriminants(X @ span, labels, 0)
         directions = directions[:, : self.n_components]
         if self.scale == "unit":

@@ -146,3 +146,22 @@ def test_nca_gradient_equals_finite_differences():
     point = np.random.RandomState(1).normal(size=6)
     numeric = approx_fprime(point, lambda flat: compute_nca_loss(flat, X, y)[0])
     np.testing.assert_allclose(compute_nca_loss(point, X, y)[1], numeric, atol=1e-5)
+
+
+@pytest.mark.parametrize("container", [np.array, sparse.csr_array])
+def test_lda_with_ridge_zero_is_unregularized(container):
+    X, y = make_data(100, 8)
+    X *= np.geomspace(0.02, 0.2, 8)  # in small units, a penalty of 1 has a large effect
+    expected = LinearDiscriminantAnalysis().fit(X, y).scalings_[:, :2]
+    unregularized, regularized = (
+        linalg.subspace_angles(LDA(ridge=ridge).fit(container(X), y).components_.T, expected).max()
+        for ridge in (0, 1)
+    )
+    assert unregularized < 0.01 < 0.1 < regularized
+
+
+def test_lda_with_ridge_zero_accepts_collinear_features():
+    X, y = make_data(100, 8)
+    redundant = np.column_stack([X, X[:, 0] - X[:, 1], np.ones(100)])
+    actual = LDA(scale="whitened", ridge=0).fit_transform(redundant, y)
+    np.testing.assert_allclose(abs(actual), abs(LDA(scale="whitened").fit_transform(X, y)), 1e-5)
