@@ -3,6 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_iris, make_classification
 from sklearn.metrics import pairwise_distances_argmin, recall_score
+from sklearn.model_selection import cross_val_score
 
 from reproduce import LVQ1
 from reproduce.classifiers.lvq.estimator import (
@@ -152,3 +153,30 @@ def test_schedule_interleaves_classes_by_weight_and_cycles_through_samples():
 
 def test_zero_weight_class_is_dropped():
     assert LVQ1(class_weight={1: 0}).fit(*make_problem(4)).classes_.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_decision_function_is_the_relative_distance_difference(n_classes):
+    X, y = make_problem(5)
+    model = LVQ1(random_state=0).fit(X[:400], y[:400] % n_classes)
+    squares = cdist(X[400:], model.prototypes_, "sqeuclidean")
+    masks = [model.prototype_labels_ == label for label in model.classes_]
+    inside = np.column_stack([squares[:, mask].min(axis=1) for mask in masks])
+    outside = np.column_stack([squares[:, ~mask].min(axis=1) for mask in masks])
+    expected = (outside - inside) / (outside + inside)
+    actual = model.decision_function(X[400:])
+    np.testing.assert_allclose(actual, expected[:, 1] if n_classes == 2 else expected, atol=1e-4)
+    np.testing.assert_array_equal(expected.argmax(axis=1), model.predict(X[400:]))
+
+
+def test_can_be_scored_by_auc():
+    X, y = load_iris(return_X_y=True)
+    assert cross_val_score(LVQ1(random_state=0), X, y == 2, scoring="roc_auc").mean() > 0.95
+
+
+def test_class_without_a_prototype_has_the_lowest_score():
+    X, y = load_iris(return_X_y=True)
+    model = LVQ1(random_state=0, class_weight={1: 1e-6}).fit(X, y)
+    scores = model.decision_function(np.vstack([X, model.prototypes_]))
+    assert np.isfinite(scores).all()
+    assert (scores[:, 1] == -1).all()

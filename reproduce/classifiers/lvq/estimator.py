@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import check_random_state
 from sklearn.utils.extmath import row_norms
@@ -219,6 +220,42 @@ class LVQ1(ClassifierMixin, BaseEstimator):
         sketches, prototype_sketches = compute_sketches(points), compute_sketches(prototypes)
         nearest = find_nearest_by_sketch(points, sketches, prototypes, prototype_sketches, 1)
         return self.prototype_labels_[nearest[:, 0]]
+
+    def decision_function(self, X: Any) -> Array:
+        """Return scores of shape (n_samples, n_classes), or the second's scores for two classes.
+
+        A class's score is the relative distance difference (b - a) / (b + a), from -1 to 1. Here a
+        is the squared distance to its nearest prototype, and b that to the nearest prototype of
+        any other class. Only the nearest class has a positive score.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        """
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=_DTYPES, order="C", reset=False)
+        points, prototypes = self._to_points(X), self._to_points(self.prototypes_)
+        distances = np.full((len(X), len(self.classes_)), np.inf)
+        for code in np.flatnonzero(np.isin(self.classes_, self.prototype_labels_)):
+            in_class = prototypes[self.prototype_labels_ == self.classes_[code]]
+            distances[:, code] = pairwise_distances_argmin_min(points, in_class)[1]
+        # As a tanh of logarithms, the ratio is also defined for a class without a prototype.
+        logs = np.log(distances + np.finfo(float).tiny)
+        nearest, second = np.hsplit(np.sort(logs)[:, :2], 2)
+        scores = np.tanh(np.where(logs == nearest, second, nearest) - logs)
+        return scores[:, 1] if len(self.classes_) == 2 else scores
+
+    def predict_with_margins(self, X: Any) -> tuple[Array, Array]:
+        """Return the predicted classes, and their one-hot encoding as the margins to calibrate.
+
+        Stored runs are calibrated on this encoding, which is also faster than `decision_function`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        """
+        predicted = self.predict(X)
+        return predicted, 1.0 * (predicted[:, None] == self.classes_)
 
 
 def _find_neighbors(points: Array, sketched: Array | None) -> Array:
