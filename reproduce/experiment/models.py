@@ -19,6 +19,7 @@ from reproduce.io.schema import Schema
 from reproduce.model_selection.fitting import densify_features, transform_training_samples
 from reproduce.model_selection.method import import_estimator
 from reproduce.numerics.calibration import Calibration
+from reproduce.options import normalize_method_name
 from reproduce.storage.arrays import deserialize_arrays, set_fitted_state
 from reproduce.storage.records import RunQuery
 from reproduce.storage.store import Store
@@ -35,6 +36,7 @@ def find_model(
     needs_classifier: bool = True,
 ) -> CVResult:
     """Return the result that model selection picks among those that match the arguments."""
+    reducer, classifier = (name and normalize_method_name(name) for name in (reducer, classifier))
     results = _load_latest_table(store, query)
     run = results[0].run
     results = [result for result in results if needs_classifier or result.is_reduced]
