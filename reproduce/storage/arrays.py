@@ -119,9 +119,13 @@ def set_fitted_state(estimator: Any, arrays: Arrays) -> None:
     attributes = {stored: name for name, stored in getattr(estimator, "_stored_names", {}).items()}
     for key, value in arrays.items():
         name, _, part = key.partition(".")
+        if name.startswith("_"):
+            raise ValueError(f"{key!r} is not a public attribute.")
         attribute = f"{attributes.get(name, name)}_"
         if part == "data":
             data, indices, indptr, shape = (arrays[f"{name}.{suffix}"] for suffix in _CSR_PARTS)
-            setattr(estimator, attribute, csr_matrix((data, indices, indptr), tuple(shape)))
+            matrix = csr_matrix((data, indices, indptr), tuple(shape))
+            matrix.check_format()  # SciPy's compiled code does not check the indices
+            setattr(estimator, attribute, matrix)
         elif not part:
             setattr(estimator, attribute, value if value.ndim else value.item())

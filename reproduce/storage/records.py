@@ -5,9 +5,9 @@ import platform
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import fmean
-from typing import Self
+from typing import Annotated, Self
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from reproduce.config.loading import ExperimentFile, load_builtin_experiments
 from reproduce.config.schema import Experiment
@@ -17,12 +17,14 @@ from reproduce.stats.estimates import ERROR, Score
 
 DONE, PENDING, FAILED, UNDEFINED = "done", "pending", "failed", "undefined"
 SHORT_ID_LENGTH = 8
+# A run's id or a record's key. It becomes a file name, so a stored one must not be a path.
+Key = Annotated[str, Meta(pattern=r"\A\w+\Z")]
 
 
 class Run(Struct, frozen=True, kw_only=True):
     """One experiment on one data set, with some seeds and the user's changes."""
 
-    id: str
+    id: Key
     experiment_name: str
     experiment_text: str | None = None  # a copy of a user's experiment file
     experiment_path: str | None = None  # its path, as it was given
@@ -47,7 +49,7 @@ class Run(Struct, frozen=True, kw_only=True):
     # Only a user's table has the next seven.
     normalize: str | None = None  # within each sample
     positive: str | None = None  # the class that the user named as such
-    analysis_key: str | None = None  # of the record that analyzes the selected model
+    analysis_key: Key | None = None  # of the record that analyzes the selected model
     path: str | None = None  # of the training file, relative to the results directory
     files: dict[str, str] = {}  # the SHA-256 of every input file, by such a path
     schema: Schema | None = None
@@ -113,10 +115,10 @@ class Repeat(Struct, frozen=True, kw_only=True):
     params: Params = field(name="settings")  # of the final model
     fold_params: tuple[Params, ...] = ()  # what each outer fold's search selected
     metrics: dict[str, object]  # reported by its steps; see docs/architecture.md
-    score: str  # the key of the task's record, which has the predictions
-    transformer_keys: tuple[str, ...] = field(default=(), name="fits")
-    model_keys: tuple[str, ...] = field(default=(), name="model")  # with the classifier's
-    training_data_key: str | None = field(default=None, name="fitted_rows")
+    score: Key  # the key of the task's record, which has the predictions
+    transformer_keys: tuple[Key, ...] = field(default=(), name="fits")
+    model_keys: tuple[Key, ...] = field(default=(), name="model")  # with the classifier's
+    training_data_key: Key | None = field(default=None, name="fitted_rows")
 
     @property
     def record_keys(self) -> list[str]:
@@ -197,4 +199,4 @@ class Record(Struct, frozen=True, kw_only=True):
     # Not written to the JSON file:
     key: str = ""
     npz: bytes = b""
-    estimator: str | None = None  # a "module:name" that replaces the method's estimator
+    estimator: str | None = None  # a migration's "module:name", which replaces the method's class

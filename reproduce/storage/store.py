@@ -195,6 +195,7 @@ class Store:
             digest, npz = fields["arrays"], _read_bytes(path.with_suffix(".npz"))
             if hashlib.sha256(npz).hexdigest() != digest:
                 raise DamagedFileError(path.with_suffix(".npz"))
+            fields["estimator"] = None  # it is imported, so only a migration may set it
             return migrate_record(fields, version) | {"key": key, "npz": npz}
 
         with suppress(DamagedFileError):
