@@ -1,19 +1,24 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 "$(BIN)/python" -m pytest --numprocesses=2
+LOWEST := $(VENV)/lowest
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+PYTEST := -m pytest --numprocesses=2
 
-.PHONY: reproduce test test-slow lint docs bench reference
+.PHONY: reproduce test test-slow test-lowest lint docs bench reference
 
 reproduce: $(VENV)/.installed
 	"$(BIN)/reproduce" run --dataset letter --dims 1,2,3,4,6,8
 	"$(BIN)/reproduce" table --dataset letter
 
 test: $(VENV)/.extra-test
-	$(PYTEST) -m "not slow"
+	$(ONE_THREAD) "$(BIN)/python" $(PYTEST) -m "not slow"
 
 test-slow: $(VENV)/.extra-test
-	$(PYTEST) -m slow $(PYTEST_ARGS)
+	$(ONE_THREAD) "$(BIN)/python" $(PYTEST) -m slow
+
+test-lowest: $(LOWEST)/.installed
+	$(ONE_THREAD) "$(LOWEST)/bin/python" $(PYTEST) -m "not slow"
 
 lint: $(VENV)/.extra-lint $(VENV)/.extra-test
 	"$(BIN)/ruff" check .
@@ -39,6 +44,13 @@ $(VENV)/.created:
 
 $(VENV)/.installed: pyproject.toml $(VENV)/.created
 	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --editable .
+	@touch "$@"
+
+# Unlike pip, uv can install the lowest version that pyproject.toml allows for each dependency.
+$(LOWEST)/.installed: pyproject.toml $(VENV)/.created
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check uv
+	"$(BIN)/python" -m venv --clear "$(LOWEST)"
+	"$(BIN)/uv" pip install --quiet --python "$(LOWEST)" --resolution lowest-direct --editable ".[test]"
 	@touch "$@"
 
 $(VENV)/.extra-%: pyproject.toml $(VENV)/.created
