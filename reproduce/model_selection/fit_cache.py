@@ -19,12 +19,12 @@ from reproduce.model_selection.splitters import (
     MAX_VALIDATION_SIZE,
     Split,
     assign_folds,
-    encode_groups,
     find_training_indices,
 )
 from reproduce.model_selection.task import FoldAssignment, PipelineSpec, derive_seed
 from reproduce.numerics.compiled import Array
 from reproduce.numerics.sampling import draw_stratified_subsample
+from reproduce.stats.design import encode_groups
 from reproduce.stats.predictions import Predictions
 
 # The preprocessed splits to keep: so many values, or so many times the data if that is more.

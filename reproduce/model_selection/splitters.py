@@ -8,6 +8,7 @@ import numpy as np
 
 from reproduce.io.dataset import N_FOLDS, Dataset
 from reproduce.model_selection.task import FoldAssignment, Task, derive_seed
+from reproduce.stats.design import StudyDesign
 from reproduce.stats.estimates import BALANCED
 
 ALWAYS_TRAIN, UNUSED = -1, -2  # in place of a fold
@@ -25,11 +26,6 @@ class Split(NamedTuple):
     max_samples: int | None = None  # to train on
 
 
-def encode_groups(groups: np.ndarray | None, n_samples: int) -> np.ndarray:
-    """Number the groups from 0. Without groups, each sample is one."""
-    return np.arange(n_samples) if groups is None else np.unique(groups, return_inverse=True)[1]
-
-
 def assign_folds(dataset: Dataset, assignment: FoldAssignment) -> np.ndarray:
     """Return each training sample's fold. Groups are assigned class by class, the largest first.
 
@@ -41,19 +37,19 @@ def assign_folds(dataset: Dataset, assignment: FoldAssignment) -> np.ndarray:
         folds = np.full(len(labels), UNUSED)
         folds[-MAX_VALIDATION_SIZE:], folds[: assignment.first] = 0, ALWAYS_TRAIN
         return folds
-    groups = encode_groups(dataset.groups, len(labels))
-    (pair_groups, pair_labels), counts = np.unique([groups, labels], axis=1, return_counts=True)
-    ascending = np.lexsort((-np.bincount(labels)[pair_labels], counts))
+    design = StudyDesign(labels, dataset.groups)
+    groups, unit_groups, unit_labels = design.groups, design.unit_groups, design.unit_labels
+    # A group's class is that of its largest unit, which is written last. A tie goes to the rarer.
+    ascending = np.lexsort((-np.bincount(labels)[unit_labels], design.unit_sizes))
     majority_labels = np.empty(groups.max() + 1, int)
-    majority_labels[pair_groups[ascending]] = pair_labels[ascending]  # the last write stays
+    majority_labels[unit_groups[ascending]] = unit_labels[ascending]
     if dataset.has_contiguous_groups:  # they are numbered in order, so a fold holds one period
         order = np.arange(len(majority_labels))
     else:
         rng = np.random.RandomState(derive_seed(assignment.seed, assignment.repeat))
         tie_breakers = rng.random_sample(len(majority_labels))
         order = np.lexsort((tie_breakers, -np.bincount(groups), majority_labels))
-    indispensable = pair_groups[np.bincount(pair_labels)[pair_labels] == 1]
-    order = order[~np.isin(order, indispensable)]
+    order = order[~np.isin(order, unit_groups[~design.is_testable[unit_labels]])]
     folds = np.full(len(majority_labels), ALWAYS_TRAIN)
     folds[order] = np.arange(len(order)) % N_FOLDS
     return folds[groups]

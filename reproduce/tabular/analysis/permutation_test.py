@@ -16,9 +16,10 @@ from reproduce.io.dataset import Dataset
 from reproduce.model_selection.fit_cache import FitCache
 from reproduce.model_selection.fitting import predict_with_scores
 from reproduce.model_selection.rotation import rotate_training_samples
-from reproduce.model_selection.splitters import Split, encode_groups, split_outer
+from reproduce.model_selection.splitters import Split, split_outer
 from reproduce.model_selection.task import PipelineSpec, Task, derive_seed
 from reproduce.numerics.compiled import Array
+from reproduce.stats.design import encode_groups
 from reproduce.stats.estimates import BALANCED
 from reproduce.stats.permutation import (
     LabelPermuter,
