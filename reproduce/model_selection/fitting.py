@@ -103,16 +103,22 @@ def predict_with_scores(classifier: Estimator, X: Matrix, n_classes: int) -> tup
 
 
 def calibrate_scores(
-    scores: Array, labels: Array, metric: str, class_counts: Array | None = None
+    scores: Array,
+    labels: Array,
+    metric: str,
+    class_counts: Array | None = None,
+    n_units: int | None = None,
 ) -> Calibration:
     """Calibrate the scores, with the decision rule that minimizes `metric`.
 
     The samples are weighted as in the metric, and as the classifier's were. For the balanced
     error, the probabilities are then shifted to the frequencies of `class_counts`, and the
     decision weights undo that shift. So the predicted classes do not depend on those counts.
+    `n_units` is the number of experimental units, if they are not the samples.
     """
     n_classes = scores.shape[1]
-    loss, slope, biases, _ = calibrate_classifier(scores, labels, compute_weights(labels, metric))
+    weights = compute_weights(labels, metric)
+    loss, slope, biases, _ = calibrate_classifier(scores, labels, weights, n_units)
     if metric != BALANCED:
         return Calibration(loss, slope, biases, np.ones(n_classes))
     counts = np.bincount(labels, minlength=n_classes) if class_counts is None else class_counts

@@ -238,7 +238,9 @@ class NestedCV:
             brier_scores, calibration = np.empty(0), None
             if part_scores[0] is not None:
                 scores, labels = np.vstack(part_scores), predictions.labels
-                calibration = calibrate_scores(scores, labels, self.task.metric, self._class_counts)
+                calibration = calibrate_scores(
+                    scores, labels, self.task.metric, self._class_counts, predictions.design.n_units
+                )
                 predictions = structs.replace(
                     predictions, predicted=calibration.predict(scores)[None]
                 )

@@ -19,7 +19,7 @@ from reproduce.model_selection.method import Method
 # change, as with a method's revision, so that stored results are not reused.
 EVALUATION_REVISION = 1
 # Likewise for what only the candidates of a recommendation use: calibration and the Brier score.
-VALIDATION_REVISION = 1
+VALIDATION_REVISION = 2
 
 Count = Annotated[int, Meta(ge=1)]
 Params = dict[str, object]  # values by "method.parameter"

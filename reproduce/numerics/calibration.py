@@ -8,6 +8,8 @@ from scipy.special import softmax
 from reproduce.numerics.compiled import Array, compile_with_numba, compute_exp
 
 _SLOPE_PENALTY = 1e-3  # keeps the slope finite on separable classes
+_MIN_UNITS_PER_BIAS = 10  # the usual minimum for each parameter of a logistic regression
+_FIXING_PENALTY = 1e12  # holds a parameter at zero
 _MAX_ITER, _TOLERANCE = 50, 1e-6  # of Newton's method; the tolerance is on the mean log loss
 
 
@@ -28,16 +30,24 @@ class Calibration(NamedTuple):
         return (self.slope * scores + self.biases + np.log(self.decision_weights)).argmax(axis=1)
 
 
-def calibrate_classifier(scores: Array, labels: Array, weights: Array) -> Calibration:
-    """Calibrate a classifier's held-out scores, given class codes and weights of mean 1.
+def calibrate_classifier(
+    scores: Array, labels: Array, weights: Array, n_units: int | None = None
+) -> Calibration:
+    """Return the calibration of held-out `scores`, given class codes and weights of mean 1.
 
-    The biases have a prior standard deviation of 0.5 around the classifier's own. The slope stays
-    positive even on noise, so that the probabilities rank the samples as the scores do.
+    This is temperature scaling with a bias for each class. The biases have a prior standard
+    deviation of 0.5 around the classifier's own. Against that prior, the samples count as `n_units`
+    independent observations, by default one each. With too few of those, the biases stay at zero:
+    they would learn the class proportions of a few groups. The slope stays positive even on noise,
+    so that the probabilities rank the samples as the scores do.
     """
     n_classes = scores.shape[1]
     smoothing = 1 / (len(labels) + 2)  # as in Platt scaling: no errors must not give certainty
     targets = (1 - smoothing) * (labels[:, None] == np.arange(n_classes)) + smoothing / n_classes
-    return fit_calibration(scores, targets * weights[:, None], bias_penalty=4, slope_barrier=0.5)
+    n_units = n_units or len(labels)
+    has_biases = n_units >= _MIN_UNITS_PER_BIAS * (n_classes - 1)
+    bias_penalty = 4 * len(labels) / n_units if has_biases else _FIXING_PENALTY
+    return fit_calibration(scores, targets * weights[:, None], bias_penalty, slope_barrier=0.5)
 
 
 def fit_calibration(
