@@ -71,19 +71,3 @@ def compute_wilson_interval(error: float, n_samples: float) -> tuple[float, floa
     center = (rate + prior / 2) / (1 + prior)
     radius = (prior * rate * (1 - rate) + prior**2 / 4) ** 0.5 / (1 + prior)
     return max(0.0, 100 * (center - radius)), min(100.0, 100 * (center + radius))
-
-
-def compute_cv_interval(
-    error: float, effective_size: float, n_samples: int, variance_factor: float = 1
-) -> tuple[float, float]:
-    """Return the 95% confidence interval of a refitted model's error, from cross-validation's.
-
-    With few groups or a rare class, holding out a fold can leave too few samples of a class. The
-    refitted model trains on all samples, and is then often far better than the folds' models. So
-    the lower bound counts fewer samples, down to a third. `benchmarks/coverage.py` measures it.
-    """
-    fraction = max(1 / 3, effective_size / n_samples)
-    size = effective_size / variance_factor
-    return compute_wilson_interval(error, fraction * size)[0], compute_wilson_interval(error, size)[
-        1
-    ]

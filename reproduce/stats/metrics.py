@@ -1,19 +1,19 @@
 """Each class's metrics against the rest, as fractions with 95% confidence intervals.
 
-Every interval is Wilson's, for an effective sample size that allows for groups. Unlike a bootstrap
-or DeLong's interval, it keeps a width at 0 and at 1.
+Every interval is a score interval, which keeps a width at 0 and at 1 where a bootstrap's or
+DeLong's has none. It counts experimental units, not samples.
 """
 
-from statistics import fmean, harmonic_mean
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from reproduce.stats.estimates import compute_wilson_interval
+from reproduce.stats.estimates import Z_95, compute_wilson_interval
 from reproduce.stats.predictions import Predictions
 
 METRIC_NAMES = "sensitivity", "specificity", "precision", "f1", "auc"
-_PRIOR_WEIGHT = 3  # of the worst-case design effect, as a number of groups
+_AUC_GRID = np.linspace(0, 1, 10_001)  # on which the bounds of its interval are found
 
 
 class Rate(NamedTuple):
@@ -31,6 +31,7 @@ class ClassMetrics(NamedTuple):
     precision: Rate | None
     f1: Rate | None
     auc: Rate | None
+    n_auc_folds: int  # the outer folds that have samples both of the class and of the others
 
 
 class Metrics(NamedTuple):
@@ -38,107 +39,64 @@ class Metrics(NamedTuple):
     macro_auc: Rate | None
 
 
-class _Measurement(NamedTuple):
-    value: float
-    effective_size: float
-
-
 def compute_metrics(
     predictions: Predictions, probabilities: np.ndarray | None, n_classes: int
 ) -> Metrics:
-    """Score the first ordering's predictions. Without `probabilities`, there is no AUC."""
-    groups = np.unique(predictions.groups, return_inverse=True)[1]
-    folds = [predictions.outer_folds == fold for fold in np.unique(predictions.outer_folds)]
+    """Return the metrics of the first ordering. Without `probabilities`, there is no AUC."""
+    design, folds = predictions.design, predictions.outer_folds
     variance_factor = predictions.variance_factor
 
-    def add_interval(measurement: _Measurement | None) -> Rate | None:
-        if measurement is None:
+    def count_units(mask: np.ndarray) -> float:
+        return design.count_effective_units(mask) / variance_factor
+
+    def estimate_proportion(is_correct: np.ndarray, mask: np.ndarray) -> Rate | None:
+        if not mask.any():
             return None
-        value, size = measurement
-        low, high = compute_wilson_interval(100 * value, float(size) / variance_factor)
+        value = float(is_correct[mask].mean())
+        low, high = compute_wilson_interval(100 * value, count_units(mask))
         return Rate(value, min(low / 100, value), max(high / 100, value))
 
-    classes, aucs = [], []
+    classes = []
     for code in range(n_classes):
         is_true, is_predicted = predictions.labels == code, predictions.predicted[0] == code
-        is_correct = is_true == is_predicted
         sensitivity, specificity, precision, jaccard = (
-            add_interval(_measure_proportion(is_correct[subset], groups[subset]))
-            for subset in (is_true, ~is_true, is_predicted, is_true | is_predicted)
+            estimate_proportion(is_true == is_predicted, mask)
+            for mask in (is_true, ~is_true, is_predicted, is_true | is_predicted)
         )
-        # F1 is no proportion, but it increases with the Jaccard index, which is one.
+        # F1 is not a proportion, but it increases with the Jaccard index, which is one.
         f1 = jaccard and Rate(*(2 * index / (1 + index) for index in jaccard))
-        auc = None
-        if probabilities is not None:
-            auc = _measure_auc(is_true, probabilities[:, code], groups, folds)
-        aucs += [auc] if auc else []
+        auc, auc_folds = None, np.intersect1d(folds[is_true], folds[~is_true])
+        if probabilities is not None and len(auc_folds):
+            # Each fold is calibrated by itself, so probabilities are compared only within a fold.
+            scores, is_used = probabilities[:, code], np.isin(folds, auc_folds)
+            value = fmean(_compute_auc(is_true[folds == k], scores[folds == k]) for k in auc_folds)
+            auc = _add_auc_interval(
+                value, count_units(is_used & is_true), count_units(is_used & ~is_true)
+            )
         support = int(is_true.sum())
         classes.append(
-            ClassMetrics(support, sensitivity, specificity, precision, f1, add_interval(auc))
+            ClassMetrics(support, sensitivity, specificity, precision, f1, auc, len(auc_folds))
         )
-    return Metrics(classes, add_interval(_average_aucs(aucs)))
+    # Averaging the bounds is conservative, as it takes the classes' AUCs as fully correlated.
+    aucs = [metrics.auc for metrics in classes if metrics.auc]
+    return Metrics(classes, Rate(*map(fmean, zip(*aucs, strict=True))) if aucs else None)
 
 
-def _measure_proportion(is_correct: np.ndarray, groups: np.ndarray) -> _Measurement | None:
-    if not (size := len(is_correct)):
-        return None
-    return _measure_mean(is_correct * 1.0, np.full(size, 1 / size), groups, size)
+def _compute_auc(is_positive: np.ndarray, scores: np.ndarray) -> float:
+    """Return the area under the ROC curve. Importing scikit-learn's would take a second."""
+    negatives, positives = np.sort(scores[~is_positive]), scores[is_positive]
+    below, not_above = (np.searchsorted(negatives, positives, side) for side in ("left", "right"))
+    return float((below + not_above).mean() / 2 / len(negatives))
 
 
-def _measure_auc(
-    is_positive: np.ndarray, scores: np.ndarray, groups: np.ndarray, folds: list[np.ndarray]
-) -> _Measurement | None:
-    """Average the folds' AUCs, as the folds' probabilities have different offsets.
+def _add_auc_interval(auc: float, n_positive: float, n_negative: float) -> Rate:
+    """Return `auc` with Newcombe's (2006) score interval, his method 5.
 
-    A sample's placement is the fraction of its fold's other side that it is ranked correctly
-    against. A fold's AUC is the mean placement of either side.
+    It holds each true area that is within 1.96 of its own standard errors from `auc`. The variance
+    is Hanley and McNeil's, made symmetric in the two sample sizes.
     """
-    placements, weights, sizes = np.zeros(len(scores)), np.zeros(len(scores)), []
-    for fold in folds:
-        positives, negatives = fold & is_positive, fold & ~is_positive
-        if (m := positives.sum()) and (n := negatives.sum()):
-            placements[positives] = _compute_placements(scores[positives], scores[negatives])
-            placements[negatives] = 1 - _compute_placements(scores[negatives], scores[positives])
-            weights[positives], weights[negatives] = 1 / m, 1 / n
-            sizes.append(3 * m * n / (m + n + 1))  # gives the Mann-Whitney null variance
-    if not sizes:
-        return None
-    size, is_used = len(sizes) * harmonic_mean(sizes), weights > 0
-    return _measure_mean(placements[is_used], weights[is_used] / len(sizes), groups[is_used], size)
-
-
-def _compute_placements(scores: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Return the fraction of `reference` below each score. A tie counts as half."""
-    reference = np.sort(reference)
-    below, not_above = (np.searchsorted(reference, scores, side) for side in ("left", "right"))
-    return (below + not_above) / (2 * len(reference))
-
-
-def _measure_mean(
-    values: np.ndarray, weights: np.ndarray, groups: np.ndarray, size: float
-) -> _Measurement:
-    """Return the weighted mean of values in [0, 1], and `size` divided by the design effect.
-
-    That is the cluster-robust variance over the binomial one. Only groups with the rarer outcome
-    show it. The fewer they are, the more it shrinks to the worst case, in which all samples of a
-    group have one outcome.
-    """
-    mean = float(np.average(values, weights=weights))
-    group_weights = np.bincount(groups, weights)
-    worst_case = float(group_weights @ group_weights / (weights @ weights))
-    if not 0 < mean < 1:
-        return _Measurement(mean, size / worst_case)
-    residuals = np.bincount(groups, weights * (values - mean))
-    observed = max(1.0, size * float(residuals @ residuals) / (mean * (1 - mean)))
-    is_rarer = values < mean if mean > 0.5 else values > mean
-    evidence = max(int(np.count_nonzero(np.bincount(groups[is_rarer]))) - 1, 0)
-    shrunk = (evidence * observed + _PRIOR_WEIGHT * worst_case) / (evidence + _PRIOR_WEIGHT)
-    return _Measurement(mean, size / shrunk)
-
-
-def _average_aucs(aucs: list[_Measurement]) -> _Measurement | None:
-    """Probabilities sum to 1, so K classes' AUCs count as K − 1 independent ones."""
-    if not aucs:
-        return None
-    values, sizes = zip(*aucs, strict=True)
-    return _Measurement(fmean(values), max(len(aucs) - 1, 1) * harmonic_mean(sizes))
+    area, mean_size = _AUC_GRID, (n_positive + n_negative) / 2
+    inflation = 1 + (mean_size - 1) * ((1 - area) / (2 - area) + area / (1 + area))
+    variance = area * (1 - area) * inflation / (n_positive * n_negative)
+    accepted = area[(area - auc) ** 2 <= Z_95**2 * variance]
+    return Rate(auc, float(accepted.min(initial=auc)), float(accepted.max(initial=auc)))

@@ -7,13 +7,9 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import asdict, replace
 
+from reproduce.stats.design import StudyDesign
 from reproduce.stats.estimates import BALANCED, METRIC_TITLES, Score
 from reproduce.stats.losses import Losses
-
-_PRIOR_WEIGHT = 3  # of the worst-case design effect, as a number of groups
-# Each fold's test samples train the other folds' models. That correlates the folds' errors, and at
-# chance level nearly doubles the variance of their mean. `benchmarks/coverage.py` checks the value.
-_CV_VARIANCE_FACTOR = 1.5
 
 
 class Predictions(Struct, frozen=True, kw_only=True):
@@ -39,7 +35,7 @@ class Predictions(Struct, frozen=True, kw_only=True):
     def compute_losses(self, metric: str, brier_scores: np.ndarray | None = None) -> Losses:
         """Return each sample's weight times its Brier score or, without those, its error in %."""
         has_scores = brier_scores is not None and brier_scores.size
-        values = brier_scores if has_scores else 100 * self._error_rates
+        values = brier_scores if has_scores else 100 * (self.predicted != self.labels).mean(axis=0)
         return Losses(values * compute_weights(self.labels, metric), self.groups)
 
     def compute_scores(self, training_labels: np.ndarray) -> dict[str, Score]:
@@ -49,8 +45,7 @@ class Predictions(Struct, frozen=True, kw_only=True):
         return {
             metric: Score(
                 value=self.compute_losses(metric).mean,
-                effective_sample_size=self.compute_effective_sample_size(metric)
-                / self.variance_factor,
+                effective_sample_size=self.compute_effective_sample_size(metric),
                 baseline=baseline.compute_losses(metric).mean,
             )
             for metric in METRIC_TITLES
@@ -63,44 +58,35 @@ class Predictions(Struct, frozen=True, kw_only=True):
         return counts
 
     def compute_effective_sample_size(self, metric: str) -> float:
-        """Count the independent, equally weighted samples that would be as precise as these."""
-        return max(1.0, self._compute_weighted_size(metric) / self._compute_design_effect(metric))
+        """Return the size of an independent test set on which `metric` would be as precise.
+
+        The metric is a weighted mean of the classes' error rates. The size is Kish's for those
+        weights and each class's experimental units. If the errors are concentrated in a rare
+        class, Korn and Graubard's (1998), from the estimated variance, is smaller and replaces it.
+        """
+        design, weights = self.design, compute_weights(self.labels, metric)
+        masks = [self.labels == code for code in np.unique(self.labels)]
+        fractions = np.array([weights[mask].sum() / len(weights) for mask in masks])
+        rates = np.array([(self.predicted[:, mask] != self.labels[mask]).mean() for mask in masks])
+        terms = fractions**2 / list(map(design.count_effective_units, masks))
+        size, error = 1 / terms.sum(), fractions @ rates
+        if variance := terms @ (rates * (1 - rates)):
+            size = min(size, error * (1 - error) / variance)
+        return round(float(size) / self.variance_factor, 9)
+
+    @property
+    def design(self) -> StudyDesign:
+        return StudyDesign(self.labels, self.groups)
 
     @property
     def variance_factor(self) -> float:
-        """The variance of a metric over these folds, relative to that over one test set."""
-        return _CV_VARIANCE_FACTOR if np.ptp(self.outer_folds) else 1.0
+        """The variance of a metric over these folds, relative to that over one test set.
 
-    @property
-    def _error_rates(self) -> np.ndarray:
-        return (self.predicted != self.labels).mean(axis=0)
-
-    def _compute_weighted_size(self, metric: str) -> float:
-        """Return Kish's effective sample size, lowered further by errors in a rare class."""
-        weights = compute_weights(self.labels, metric)
-        size = float(weights.sum() ** 2 / (weights @ weights))
-        if metric != BALANCED:
-            return size
-        counts, errors = np.bincount(self.labels), np.bincount(self.labels, self._error_rates)
-        rates, counts = errors[counts > 0] / counts[counts > 0], counts[counts > 0]
-        variance = np.sum(rates * (1 - rates) / counts) / len(counts) ** 2
-        return min(size, float(rates.mean() * (1 - rates.mean()) / variance)) if variance else size
-
-    def _compute_design_effect(self, metric: str) -> float:
-        """Return the factor by which the groups raise the metric's variance.
-
-        Only groups with errors show the correlation within groups. The fewer they are, the more
-        the estimate shrinks to the worst case, in which a group is all right or all wrong.
+        Each fold's test samples train the other folds' models, which correlates the folds' errors.
+        This is Nadeau and Bengio's (2003) correction for k folds: 1 + k · n_test / n_train.
         """
-        weights, losses = compute_weights(self.labels, metric), self.compute_losses(metric)
-        group_weights = np.bincount(self.groups, weights)
-        worst_case = float(group_weights @ group_weights / (weights @ weights))
-        iid_error = Losses(losses.values, np.arange(len(weights))).standard_error
-        if losses.n_groups == len(weights) or not 1e-9 < iid_error < np.inf:
-            return worst_case
-        observed = float(np.clip((losses.standard_error / iid_error) ** 2, 1, worst_case))
-        evidence = len(np.unique(self.groups[losses.values > 0])) - 1
-        return (evidence * observed + _PRIOR_WEIGHT * worst_case) / (evidence + _PRIOR_WEIGHT)
+        n_folds = len(np.unique(self.outer_folds))
+        return 1 + n_folds / (n_folds - 1) if n_folds > 1 else 1.0
 
 
 def compute_weights(labels: np.ndarray, metric: str) -> np.ndarray:
@@ -113,10 +99,3 @@ def compute_weights(labels: np.ndarray, metric: str) -> np.ndarray:
 
 def pool_losses(repeats: Iterable[Predictions], metric: str) -> Losses:
     return Losses.from_repeats(repeat.compute_losses(metric) for repeat in repeats)
-
-
-def compute_auc(is_positive: np.ndarray, scores: np.ndarray) -> float:
-    """Return the area under the ROC curve, without the second that scikit-learn takes to load."""
-    negatives, positives = np.sort(scores[~is_positive]), scores[is_positive]
-    below, not_above = (np.searchsorted(negatives, positives, side) for side in ("left", "right"))
-    return float((below + not_above).mean() / 2 / len(negatives))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
 from typing import Literal
 
 import numpy as np
@@ -24,14 +23,7 @@ from reproduce.experiment.selection import (
     find_within_one_standard_error,
     select_model,
 )
-from reproduce.stats.estimates import (
-    ERROR,
-    SIGNIFICANCE_LEVEL,
-    Estimate,
-    add_repeat_margin,
-    compute_cv_interval,
-    compute_wilson_interval,
-)
+from reproduce.stats.estimates import ERROR, SIGNIFICANCE_LEVEL, Estimate, estimate_error
 from reproduce.stats.losses import Losses
 from reproduce.stats.metrics import Metrics, Rate, compute_metrics
 from reproduce.stats.predictions import Predictions, pool_losses
@@ -75,15 +67,9 @@ class Summary:
     @cached_property
     def estimate(self) -> Estimate:
         """The nested cross-validation error, or the error on the test set."""
-        error, metric, repeats = self.losses.mean, self.run.metric, self.selection.predictions
-        effective_size = fmean(repeat.compute_effective_sample_size(metric) for repeat in repeats)
-        if self.run.test_scheme == "given":  # the stored model is the tested one
-            interval = compute_wilson_interval(error, effective_size)
-        else:
-            n_samples, factor = len(self.predictions.labels), self.predictions.variance_factor
-            interval = compute_cv_interval(error, effective_size, n_samples, factor)
-        interval = add_repeat_margin(error, interval, self.losses.repeat_means)
-        return Estimate(error, *interval, self.recommended.estimate.baseline)
+        repeats, metric = self.selection.predictions, self.run.metric
+        estimate = estimate_error([p.compute_scores(p.labels)[metric] for p in repeats])
+        return estimate._replace(baseline=self.recommended.estimate.baseline)
 
     @cached_property
     def analysis(self) -> Analysis | None:

@@ -18,7 +18,7 @@ def make_metrics_table(name: str, metrics: Metrics, class_names: Sequence[str]) 
         caption += f": the {_MAX_CLASSES} of {len(shown):,} classes with the lowest F1"
         shown = sorted(shown, key=lambda item: item[1].f1 or ())[:_MAX_CLASSES]
     rows = []
-    for class_name, (support, *rates) in shown:
+    for class_name, (support, *rates, _) in shown:
         values, intervals = [f"{support:,}"], [""]
         for rate, (scale, spec, bound_spec) in zip(rates, _FORMATS, strict=True):
             values.append(f"{scale * rate.value:{spec}}" if rate else ABSENT)
