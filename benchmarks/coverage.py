@@ -16,9 +16,9 @@ from reproduce.storage.store import Store
 from reproduce.tabular.summary import load_summary
 
 _N_FEATURES, _N_TEST_SAMPLES = 5, 6000
-# Every candidate of a default run, with its default grid. The posterior map and boosting have no
-# part in the selection, so they are omitted or cut short.
-DEFAULT_CANDIDATES = {"reducers": "lda,pca,pls,ist,mac", "set": {"boosting.max_iter": 1}}
+# The SVM, alone and after LDA. All of a default run's candidates would take five times as long.
+CANDIDATES = {"reducers": "lda", "dims": 1, "classifiers": "svm"}
+_SMALL_GRID = {"svm.width": 1, "svm.C": [10, 1], "lda.shrinkage": 0.1}
 Sampler = Callable[[np.random.RandomState, int], pd.DataFrame]
 
 
@@ -65,7 +65,7 @@ def _simulate_run(scenario, seed):
     rng = np.random.RandomState(seed)
     train, test = scenario.sampler(rng, scenario.n_samples), scenario.sampler(rng, _N_TEST_SAMPLES)
     with tempfile.TemporaryDirectory() as results_dir, warnings.catch_warnings(action="ignore"):
-        options = DEFAULT_CANDIDATES | scenario.options | {"permutations": 0}
+        options = CANDIDATES | scenario.options | {"permutations": 0, "set": _SMALL_GRID}
         result = reproduce.run(train, label="kind", results_dir=results_dir, quiet=True, **options)
         summary = load_summary(Store(results_dir), result.runs[0])
         losses = pd.Series(result.model.predict(test) != test.kind)

@@ -3,7 +3,6 @@
 import dataclasses
 import os
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from reproduce.errors import ReproduceError, UsageError, format_exception
 from reproduce.experiment.planning.planner import Plan
 from reproduce.experiment.planning.validation import iter_cost_warnings
 from reproduce.experiment.request import Request
-from reproduce.experiment.running.dispatch import Caller, execute_tasks
+from reproduce.experiment.running.dispatch import Dispatcher
 from reproduce.experiment.running.task_queue import TaskQueue
 from reproduce.options import TableSource, expand_path, parse_flag
 from reproduce.storage.records import Run
@@ -92,16 +91,16 @@ def run(
     for message in [*messages, *iter_cost_warnings(plans if queue.missing_tasks else [])]:
         print_message(message)
     result = RunResult(queue, request, dry_run=dry_run)
-    if not dry_run:
+    if dry_run:
+        return result
+    with Dispatcher(queue, jobs, scheduler) as dispatcher:
         with RunProgress(queue.make_batches(), quiet) as progress:
             queue.warn = progress.console.print  # above the bar, not through it
-            call = execute_tasks(
-                queue, jobs=jobs, scheduler=scheduler, on_done=progress.record_batch
-            )
+            dispatcher.execute_tasks(progress.record_batch)
         queue.warn = print_message
         tables = {plan.run: plan for plan in plans if plan.run.schema}
         result.runs = [
-            _add_analysis(tables[run], queue, request, call) if run in tables else run
+            _add_analysis(tables[run], request, dispatcher) if run in tables else run
             for run in result.runs
         ]
     return result
@@ -119,15 +118,16 @@ def _resume_stored_run(plan: Plan, store: Store) -> Plan:
     return dataclasses.replace(plan, run=run)
 
 
-def _add_analysis(plan: Plan, queue: TaskQueue, request: Request, call: Caller) -> Run:
+def _add_analysis(plan: Plan, request: Request, dispatcher: Dispatcher) -> Run:
     """Return the run with its analysis. If that fails, the run's other results still stand."""
     from reproduce.tabular.analysis.storing import store_analysis  # the papers need no NumPy
 
     try:
-        results_dir = queue.store.results_dir.absolute()
-        return call(partial(store_analysis, results_dir, request.permutations, queue.force), plan)
+        return store_analysis(plan, request.permutations, dispatcher)
     except ReproduceError:
         raise
     except Exception as error:
-        queue.warn(f"Failed: the analysis of {plan.run.dataset}: {format_exception(error)}")
+        dispatcher.queue.warn(
+            f"Failed: the analysis of {plan.run.dataset}: {format_exception(error)}"
+        )
         return plan.run

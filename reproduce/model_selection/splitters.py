@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,17 @@ def assign_folds(dataset: Dataset, assignment: FoldAssignment) -> np.ndarray:
     folds = np.full(len(majority_labels), ALWAYS_TRAIN)
     folds[order] = np.arange(len(order)) % N_FOLDS
     return folds[groups]
+
+
+def drop_untestable_classes(dataset: Dataset) -> Dataset:
+    """Return the data without the classes that have one unit, as no fold can test those."""
+    keep = StudyDesign(dataset.y_train, dataset.groups).is_testable[dataset.y_train]
+    if keep.all() or not keep.any():
+        return dataset
+    X, labels, groups = dataset.X_train[keep], dataset.y_train[keep], dataset.groups
+    return replace(
+        dataset, X_train=X, y_train=labels, groups=groups if groups is None else groups[keep]
+    )
 
 
 def find_training_indices(folds: np.ndarray, excluded_folds: Sequence[int]) -> np.ndarray:

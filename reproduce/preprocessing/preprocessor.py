@@ -10,10 +10,10 @@ from sklearn.preprocessing import MaxAbsScaler
 from sklearn.utils import Tags
 
 from reproduce.io.dataset import Matrix, select_frequent_categories
+from reproduce.numerics.compositions import normalize_samples
 from reproduce.numerics.outliers import find_varying_features
 from reproduce.numerics.validation import check_is_fitted, require_choice, validate_data
 from reproduce.preprocessing.isolated_values import find_isolated_values
-from reproduce.preprocessing.normalization import normalize_samples
 from reproduce.preprocessing.outputs import MISSING_INDICATOR, NUMBER, VALUE_INDICATOR
 from reproduce.preprocessing.statistics import (
     compress_tails,

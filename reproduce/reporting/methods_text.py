@@ -15,37 +15,40 @@ from reproduce.formatting import (
 from reproduce.io.schema import SVMLIGHT, Schema
 from reproduce.reporting.formats.markdown import escape_markdown
 from reproduce.reporting.provenance import list_origins
-from reproduce.reporting.summary_text import describe_decision_rule
+from reproduce.reporting.references import REFERENCES
+from reproduce.reporting.summary_text import describe_decision_rule, describe_unit
 from reproduce.reporting.tables.notes import describe_limits, iter_search_notes
 from reproduce.stats.estimates import ERROR, METRIC_TITLES
 from reproduce.stats.metrics import Rate
 from reproduce.storage.records import Run
+from reproduce.tabular.analysis.results import CONFOUNDER_LEVEL, REVISION
 from reproduce.tabular.summary import Summary
 
-_SCIKIT_LEARN = (
-    'F. Pedregosa and others, "Scikit-learn: machine learning in Python", Journal of Machine '
-    "Learning Research 12, 2011."
-)
-_VARIANCE_FLOOR_REVISION = 3  # of the preprocessor
-_NORMALIZATIONS = {
-    "total": "Each sample's numbers were divided by their sum.",
-    "clr": "Each sample's numbers were replaced by their centred log-ratios, with zeros set to "
-    "half the least positive training value.",
-}
+# The revisions of the preprocessor that introduced these.
+_VARIANCE_FLOOR_REVISION = 3
+_SIMPLE_REPLACEMENT_REVISION = _VALUE_INDICATOR_REVISION = 4
 _PERMUTED_LABELS = {
     "samples": "the samples' labels",
     "groups": "the labels of whole groups",
-    "within groups": "the labels within each group",
-    "between and within groups": "the labels between one-class groups and within the others",
+    "within groups": "the units' labels within each group",
+    "between and within groups": "the units' labels among one-class groups and within the others",
 }
+# By a feature's role: its test if all units are exchangeable, and its test within blocks.
 _UNIVARIATE_TESTS = {
-    "number": "the Kruskal-Wallis test for numbers (effect size ε²)",
-    "category": "the chi-squared test for categories (effect size Cramér's V²)",
+    "number": (
+        "the Kruskal-Wallis test for numbers (Kruskal and Wallis, 1952; effect size ε²)",
+        "the generalized Friedman test for numbers (Prentice, 1979; effect size Kendall's W)",
+    ),
+    "category": (
+        "the (N − 1) chi-squared test for categories (Campbell, 2007; effect size Cramér's V²)",
+        "the generalized Cochran-Mantel-Haenszel test for categories (Landis and others, 1978)",
+    ),
 }
 _NULL_MODELS = {
-    "selected": "the selected configuration, cross-validated with fixed hyperparameters",
+    "selected": "the final model's configuration, cross-validated in stratified folds with fixed "
+    "hyperparameters, balanced class weights and no calibration, after preprocessing all samples",
     "centroid": "a cross-validated nearest-centroid classifier",
-    "fixed": "the same predictions for the test samples",
+    "fixed": "the model's fixed predictions for the test samples",
 }
 
 
@@ -69,11 +72,15 @@ def render_methods(summary: Summary) -> str:
         *_describe_features(summary),
         *_describe_signature(summary),
         *_describe_confounders(summary),
+        *_describe_score_plots(done),
         f"The software was {'; '.join(origin.software)}.",
+        "It builds on scikit-learn (Pedregosa and others, 2011).",
     ]
-    cited = dict.fromkeys([*filter(None, references), _SCIKIT_LEARN])
+    text = " ".join(sentences)
+    references += [reference for citation, reference in REFERENCES.items() if citation in text]
+    cited = dict.fromkeys(filter(None, references))
     lines = "\n".join(f"- {escape_markdown(reference)}" for reference in cited)
-    return f"## Methods\n\n{escape_markdown(' '.join(sentences))}\n\n## References\n\n{lines}\n"
+    return f"## Methods\n\n{escape_markdown(text)}\n\n## References\n\n{lines}\n"
 
 
 def _describe_data(run: Run, schema: Schema) -> Iterator[str]:
@@ -90,19 +97,35 @@ def _describe_preprocessing(summary: Summary, schema: Schema) -> Iterator[str]:
     if sentinels := sorted({value for feature in schema.features for value in feature.sentinels}):
         codes = join_with_and(f"{value:g}" for value in sentinels)
         yield f"In some features, {codes} stood for a missing value."
-    if run.normalize:
-        yield _NORMALIZATIONS[run.normalize]
+    revision = summary.recommended.revisions.get(PREPARE, 0)
+    if run.normalize == "total":
+        yield "Each sample's measurements were divided by their sum."
+    elif run.normalize:
+        zero = "half the least positive training value"
+        if revision >= _SIMPLE_REPLACEMENT_REVISION:
+            zero = (
+                "0.65 times the sample's least positive value (Martín-Fernández and others, 2003)"
+            )
+        yield (
+            "Each sample's measurements were replaced by their centred log-ratios (Aitchison, "
+            f"1982), with zeros set to {zero}."
+        )
     if schema.layout.format == SVMLIGHT:
         if scaled:
             yield "Each feature was divided by its largest magnitude in the training set."
         return
     if scaled and any(feature.role == "number" for feature in schema.features):
-        has_floor = summary.recommended.revisions.get(PREPARE, 0) >= _VARIANCE_FLOOR_REVISION
+        has_floor = revision >= _VARIANCE_FLOOR_REVISION
         yield (
             "Each number x was replaced by asinh((x − m) / 2d), where m is its feature's median "
             "and d the median of the non-zero distances from m, and was then standardised"
             f"{' (to less than unit variance if nearly constant)' * has_floor}."
         )
+        if revision >= _VALUE_INDICATOR_REVISION:
+            yield (
+                "A value that recurred far from the rest of its feature, if there was one, got an "
+                "indicator and was imputed."
+            )
     if any(feature.role == "category" for feature in schema.features):
         yield "Categories were one-hot encoded."
     if any(feature.missing_fraction for feature in schema.features):
@@ -116,7 +139,8 @@ def _describe_folds(summary: Summary, schema: Schema) -> Iterator[str]:
     folds = f"{run.n_folds} stratified folds ({format_seeds(run)})"
     yield {
         "given": f"The models were tested on a separate table of {test_size}.",
-        "every fold": f"The models were tested by nested cross-validation in {folds}.",
+        "every fold": "The models were tested by nested cross-validation (Varma and Simon, 2006) "
+        f"in {folds}.",
         "one fold": f"The models were tested on {run.n_test:,} samples, one of {folds}.",
     }[run.test_scheme]
     if group := schema.find_column("group"):
@@ -160,10 +184,13 @@ def _describe_selection(summary: Summary) -> Iterator[str]:
     criterion = f"their {METRIC_TITLES[run.metric]}"
     if all(candidate.has_brier_scores for candidate in candidates):
         weighted = "class-weighted " * (run.metric != ERROR)
-        criterion = f"the {weighted}Brier score of their calibrated probabilities"
+        criterion = f"the {weighted}Brier score of their calibrated probabilities (Brier, 1950)"
     yield f"Candidates were compared on validation samples by {criterion}."
     if len(candidates) > 1 and run.one_standard_error_rule:
-        yield "The simplest model within one standard error of the best was selected."
+        yield (
+            "The simplest model within one standard error of the best was selected (Breiman and "
+            "others, 1984), with a tolerance of at least the loss of one undecided prediction."
+        )
     elif len(candidates) > 1:
         yield "The best model was selected."
     selectable = {candidate.classifier for candidate in candidates}
@@ -178,8 +205,9 @@ def _describe_final_model(result: CVResult) -> Iterator[str]:
     yield f"The final model was {format_model(result)}{params and f' ({params})'}."
     if result.arrays.calibration_slope.size:
         yield (
-            "Probabilities came from a softmax of the classifier's scores, with one slope and a "
-            "bias for each class, fitted on validation samples."
+            "Probabilities came from temperature scaling of the classifier's scores on validation "
+            "samples (Guo and others, 2017). Given ten experimental units for each, it also fitted "
+            "class biases, shrunk towards zero (Alexandari and others, 2020)."
         )
     if result.arrays.decision_weights.size:
         yield f"The prediction was {describe_decision_rule(result)}."
@@ -220,58 +248,71 @@ def _describe_estimates(summary: Summary) -> Iterator[str]:
 
 
 def _describe_intervals(summary: Summary) -> Iterator[str]:
-    run, predictions = summary.run, summary.predictions
-    allowances = ["groups"] * (len(set(predictions.groups.tolist())) < len(predictions.groups))
-    allowances += ["class weights"] * (run.metric != ERROR)
-    if (factor := predictions.variance_factor) > 1:
-        allowances.append(f"the correlation between folds (a variance factor of {factor:g})")
-    if len(summary.selection.predictions) > 1:
-        allowances.append("the variance between repeats")
-    yield (
-        "Confidence intervals are Wilson score intervals"
-        f"{f', widened for {join_with_and(allowances)}' if allowances else ''}."
-    )
-    if summary.auc_estimate:
+    predictions = summary.predictions
+    if summary.n_units < len(predictions.labels):
         yield (
-            "The AUC's effective sample size followed from the Mann-Whitney variance and from "
-            "DeLong's placement values."
+            f"There were {summary.n_units:,} experimental units, each "
+            f"{describe_unit(summary.run)}. Units of m samples each counted as (Σm)² / Σm² "
+            "independent ones."
         )
+    yield (
+        "The error's confidence interval is the Wilson score interval (Wilson, 1927) for an "
+        "effective sample size. With w a class's weight in the error e, n its number of "
+        "independent test samples and r its error rate, that size is the lesser of 1 / Σ(w²/n) "
+        "(Kish, 1965) and e(1 − e) / Σ(w²r(1 − r)/n) (Korn and Graubard, 1998)."
+    )
+    if (factor := predictions.variance_factor) > 1:
+        yield (
+            f"For the correlation between folds, every sample size was divided by {factor:.4g}, "
+            "which is 1 + k/(k − 1) for k folds (Nadeau and Bengio, 2003)."
+        )
+    if len(summary.selection.predictions) > 1:
+        yield "The t margin of the repeats' errors was added to each side in quadrature."
+    if summary.positive_class is not None:
+        yield "Sensitivity and specificity have Wilson score intervals too."
+    if summary.auc_estimate:
+        averaging = ", with the classes' bounds averaged" * (summary.run.n_classes > 2)
+        yield f"The AUC's is a score interval (Newcombe, 2006, method 5){averaging}."
 
 
 def _describe_permutation_test(summary: Summary) -> Iterator[str]:
-    if not (test := summary.permutation_test):
-        if not summary.has_signal:
-            yield "The error is not clearly lower than the baseline's."
+    if not (summary.analysis and (test := summary.permutation_test)):
         return
-    stopping = " (stopped early by the rule of Besag and Clifford, 1991)" * test.stopped_early
-    count = format_count(len(test.null_errors), "permutation")
+    count = "all " * test.is_exhaustive + format_count(len(test.null_errors), "permutation")
     yield (
-        f"A permutation test compared the balanced error with that of "
-        f"{_NULL_MODELS[test.null_model]}, under {count} of {_PERMUTED_LABELS[test.scheme]}"
-        f"{stopping}. It gave "
-        f"{format_p_value(test.p_value)}{'' if summary.has_signal else ': no evidence of signal'}."
+        "A permutation test (Ojala and Garriga, 2010) took the balanced error of "
+        f"{_NULL_MODELS[test.null_model]}, under {count} of {_PERMUTED_LABELS[test.scheme]}. "
+        f"It gave {format_p_value(test.p_value)}."
     )
+    if summary.analysis.revision == REVISION:
+        yield (
+            f"The same statistic was {test.observed:.1f}% under the true labels. The N "
+            "permutations were drawn without replacement, and p is (b + 1) / (N + 1), where b "
+            "counts those with an error as low (Phipson and Smyth, 2010)."
+        )
 
 
 def _describe_features(summary: Summary) -> Iterator[str]:
-    if not summary.analysis:
+    if not (analysis := summary.analysis):
+        return
+    if analysis.revision != REVISION:
+        yield "An earlier release analyzed the features. Repeat the run to have its methods listed."
         return
     yield (
-        "Feature importance was computed on test samples, for the model selected without them, "
-        "from integrated gradients of the classification margin (Sundararajan, Taly and Yan, 2017)."
+        "A feature's importance is its mean absolute attribution to the classification margin, by "
+        "integrated gradients (Sundararajan and others, 2017), for test samples and the model "
+        "selected without them. Each fold's importances were scaled to sum to 1, and then averaged."
     )
-    if summary.full_result and any(result.max_features for result in summary.selection.fold_best):
-        yield "Its lower quartile over the folds was averaged with the simplest model's importance."
-    roles = {feature.role for feature in summary.run.features}
-    tests = [text for role, text in _UNIVARIATE_TESTS.items() if role in roles]
+    roles, has_blocks = {f.role for f in summary.run.features}, "within" in analysis.univariate_unit
+    tests = [texts[has_blocks] for role, texts in _UNIVARIATE_TESTS.items() if role in roles]
     yield (
-        f"Features were also tested singly, by {join_with_and(tests)}, with the false discovery "
-        "rate controlled by the Benjamini-Hochberg procedure."
+        f"Features were also tested singly, by {join_with_and(tests)}, without missing values. The "
+        "q-values control the false discovery rate (Benjamini and Hochberg, 1995)."
     )
-    if (unit := summary.analysis.univariate_unit) == "groups":
-        yield "Those tests took each group as one observation."
-    elif unit != "samples":
-        yield "Those tests compared samples within groups."
+    if analysis.univariate_unit != "samples":
+        yield "Those tests took the mean of each experimental unit as one observation."
+    if has_blocks:
+        yield "Each group with several classes was a block, and the other groups were one more."
 
 
 def _describe_signature(summary: Summary) -> Iterator[str]:
@@ -291,4 +332,18 @@ def _describe_signature(summary: Summary) -> Iterator[str]:
 def _describe_confounders(summary: Summary) -> Iterator[str]:
     if summary.analysis and (confounders := summary.analysis.confounders):
         names = ("the row total" if c.source == "row total" else c.name for c in confounders)
-        yield f"The class was also predictable from {join_distinct(names)}, a sign of confounding."
+        yield (
+            f"The class was also associated with {join_distinct(names)}, a sign of confounding "
+            f"(Bonferroni-adjusted p < {CONFOUNDER_LEVEL}, and at least a medium effect; Cohen, "
+            "1988)."
+        )
+
+
+def _describe_score_plots(results: list[CVResult]) -> Iterator[str]:
+    # Earlier releases aligned the folds differently, and stored no class covariances.
+    if any(result.arrays.class_covariances.size for result in results):
+        yield (
+            "A supervised reducer's score plot shows out-of-fold scores, with each fold aligned to "
+            "the final model by an orthogonal Procrustes rotation (Schönemann, 1966). An "
+            "unsupervised reducer was fitted on all samples for its plot."
+        )

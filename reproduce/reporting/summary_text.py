@@ -15,13 +15,12 @@ from reproduce.experiment.results import CVResult
 from reproduce.formatting import (
     capitalize_first,
     format_count,
-    format_list,
     format_p_value,
     format_quoted,
     join_with_and,
 )
-from reproduce.stats.estimates import ERROR, METRIC_TITLES
-from reproduce.storage.records import FAILED, PENDING
+from reproduce.stats.estimates import ERROR, METRIC_TITLES, SIGNIFICANCE_LEVEL
+from reproduce.storage.records import FAILED, PENDING, Run
 from reproduce.tabular.findings import iter_warnings
 from reproduce.tabular.summary import (
     Summary,
@@ -31,9 +30,10 @@ from reproduce.tabular.summary import (
 )
 
 Statement = tuple[str, str]  # a heading and its text
-_MAX_FEATURES_LISTED, _N_IMPORTANT_FEATURES = 20, 5
+_N_IMPORTANT_FEATURES = 5
 _WARNING_HEADINGS = {
     "no_signal": "Warning",
+    "few_units": "Warning",
     "leakage": "Possible leakage",
     "confounder": "Confounder",
 }
@@ -74,6 +74,7 @@ def format_command(summary: Summary, command: str, argument: str) -> str:
 def iter_statements(summary: Summary) -> Iterator[Statement]:
     yield "Recommended", capitalize_first(format_model(summary.recommended))
     yield _describe_error(summary)
+    yield from _describe_units(summary)
     yield from _describe_metrics(summary)
     yield "Decision rule", capitalize_first(describe_decision_rule(summary.recommended))
     yield "Permutation test", _describe_permutation_test(summary)
@@ -111,6 +112,22 @@ def _describe_error(summary: Summary) -> Statement:
     return f"{capitalize_first(METRIC_TITLES[summary.run.metric])} ({source})", text
 
 
+def _describe_units(summary: Summary) -> Iterator[Statement]:
+    if summary.n_units < (n_samples := len(summary.predictions.labels)):
+        text = (
+            f"{summary.n_units:,} among {n_samples:,} test samples. The intervals and tests count "
+            f"{describe_unit(summary.run)} once."
+        )
+        yield "Experimental units", text
+
+
+def describe_unit(run: Run) -> str:
+    """Return a phrase for the samples that make one experimental unit, if there are several."""
+    if run.schema and (group := run.schema.find_column("group")):
+        return f"the samples with the same {group.name} and class"
+    return "a contiguous block of rows" if run.n_blocks else "a set of duplicate rows"
+
+
 def _describe_confusion(summary: Summary) -> Iterator[Statement]:
     pair_counts = np.triu(summary.confusion_matrix + summary.confusion_matrix.T, 1)
     if summary.run.n_classes > 2 and pair_counts.max() > 1:
@@ -123,6 +140,10 @@ def _describe_confusion(summary: Summary) -> Iterator[Statement]:
 def _describe_metrics(summary: Summary) -> Iterator[Statement]:
     if auc := summary.auc_estimate:
         text = f"{auc.value:.3f} (95% CI {auc.low:.3f} to {auc.high:.3f}); chance level 0.5"
+        n_folds = len(np.unique(summary.predictions.outer_folds))
+        n_used = min(metrics.n_auc_folds for metrics in summary.metrics.classes if metrics.auc)
+        if n_used < n_folds:
+            text += f"; only {n_used} of {n_folds} folds had the classes to compute it"
         yield "AUC" if summary.run.n_classes == 2 else "AUC (macro average)", text
     if (positive := summary.positive_class) is None:
         return
@@ -140,14 +161,13 @@ def _describe_metrics(summary: Summary) -> Iterator[Statement]:
 
 def _describe_permutation_test(summary: Summary) -> str:
     if not (test := summary.permutation_test):
-        return "Not run. Repeat the run with --permutations 199."
-    count = len(test.null_errors)
-    text = f"{format_p_value(test.p_value)} ({format_count(count, 'permutation')}"
+        return "Not run. For a p-value, repeat the run with --permutations 199."
+    count = "all " * test.is_exhaustive + format_count(len(test.null_errors), "permutation")
     null_model = ", with a nearest-centroid classifier" * (test.null_model == "centroid")
-    text += f"{_SCHEMES[test.scheme]}{null_model})"
-    if not test.can_be_significant:
-        return f"{text}: too few to be significant"
-    if summary.has_signal:
+    text = f"{format_p_value(test.p_value)} ({count}{_SCHEMES[test.scheme]}{null_model})"
+    if test.min_p_value > SIGNIFICANCE_LEVEL:
+        return f"{text}: with so few, p cannot fall below {test.min_p_value:.2g}"
+    if test.p_value <= SIGNIFICANCE_LEVEL:
         caveat = "" if summary.estimate.beats_baseline else ", though the CI reaches the baseline"
         return f"{text}: evidence of signal{caveat}"
     return text
@@ -157,9 +177,14 @@ def _describe_importances(summary: Summary) -> Iterator[Statement]:
     if not summary.analysis:
         return
     ranked = summary.ranked_features[:_N_IMPORTANT_FEATURES]
-    if names := summary.get_feature_names(ranked[summary.analysis.importances[ranked] > 0]):
-        caveat = "" if summary.has_signal else " (unreliable without signal)"
-        yield "Important features", ", ".join(names) + caveat
+    ranked = ranked[summary.analysis.importances[ranked] > 0]
+    names, sparse = summary.get_feature_names(ranked), summary.sparse_result
+    note = "" if summary.has_signal else " (unreliable without signal)"
+    if not note and sparse and (frequencies := get_selection_frequencies(sparse)) is not None:
+        names = [f"{k} ({v:.0%})" for k, v in zip(names, frequencies[ranked], strict=True)]
+        note = f". In brackets, the outer folds whose signature of {sparse.max_features} had it."
+    if names:
+        yield "Important features", ", ".join(names) + note
 
 
 def _describe_signature(summary: Summary) -> Iterator[Statement]:
@@ -167,22 +192,27 @@ def _describe_signature(summary: Summary) -> Iterator[Statement]:
         return
     sizes = join_with_and(summary.signature_sizes)
     if summary.full_result and not summary.signature:
-        yield "Signature", f"No size tried ({sizes}) did as well as all features in validation."
-        return
-    selected = result.arrays.selected_features
-    names, size = summary.get_feature_names(selected), format_count(len(selected), "feature")
-    text = f"{size} did as well as all in validation" if summary.signature else f"{size} did best"
-    text += f" (sizes tried: {sizes}; use predict --features {result.max_features})"
-    if (frequencies := get_selection_frequencies(result)) is not None:
-        text += ". With the % of folds that selected each"
-        names = [f"{k} ({100 * v:.0f})" for k, v in zip(names, frequencies[selected], strict=True)]
-    yield "Signature", f"{text}: {format_list(names, _MAX_FEATURES_LISTED)}."
+        text = (
+            f"No size tried ({sizes}) was within one standard error of all features in validation."
+        )
+    else:
+        size = format_count(len(result.arrays.selected_features), "feature")
+        outcome = (
+            "were within one standard error of all features" if summary.signature else "did best"
+        )
+        text = (
+            f"{size} {outcome} in validation (sizes tried: {sizes}). The exported columns.csv "
+            f"marks them, and predict --features {result.max_features} uses them."
+        )
+    yield "Signature", text
 
 
 def _describe_dimensions(summary: Summary) -> Iterator[Statement]:
-    smallest = summary.selection.smallest
+    """Yield the fewest dimensions that suffice, unless no reduced model does."""
+    if not (smallest := summary.selection.smallest).is_reduced:
+        return
     if smallest is not summary.recommended:
-        text = f"{format_model(smallest)}, did as well in validation."
+        text = f"{format_model(smallest)}, was within one standard error in validation."
     elif tried := sorted({r.dim for r in summary.candidates if r.dim < smallest.dim}):
         text = f"the models tried with fewer ({join_with_and(tried)}) did worse in validation."
     else:
@@ -191,20 +221,18 @@ def _describe_dimensions(summary: Summary) -> Iterator[Statement]:
 
 
 def _describe_baselines(summary: Summary) -> Iterator[Statement]:
-    """Give differences, so that the summary has one error."""
-    if comparison := summary.test_reduction():
-        error, unreduced, p = comparison
+    if summary.has_signal and (comparison := summary.reduction_comparison):
+        reduced, unreduced, p = comparison
         text = (
-            f"{_VERDICTS[summary.reduction_effect]}: {error - unreduced.estimate.value:+z.1f} "
-            f"points of error against the best unreduced model, {unreduced.classifier_title} "
-            f"({format_p_value(p)})."
+            f"{_VERDICTS[summary.reduction_effect]}: {reduced:.1f}% when selecting among reduced "
+            f"models, and {unreduced:.1f}% among unreduced ones ({format_p_value(p)})."
         )
         yield "Does reducing help?", text
     for estimate, p in summary.find_better_boosting():
         text = (
-            f"scikit-learn's histogram gradient boosting has "
-            f"{summary.estimate.value - estimate.value:.1f} points less error "
-            f"({format_p_value(p)}). If only accuracy matters, use that."
+            f"scikit-learn's histogram gradient boosting has {estimate.value:.1f}%, against "
+            f"{summary.estimate.value:.1f}% ({format_p_value(p)}). If only accuracy matters, use "
+            "it."
         )
         yield "Boosting is better", text
 
@@ -224,10 +252,7 @@ def _describe_validation(summary: Summary) -> Iterator[str]:
     if run.n_blocks and run.test_scheme == "given":
         yield "Validation used contiguous blocks, as adjacent rows may be dependent."
     elif run.n_blocks:
-        yield (
-            "The folds are contiguous blocks of rows, as adjacent rows may be dependent, and the "
-            f"confidence intervals count {run.n_blocks:,} blocks, not rows."
-        )
+        yield "The folds are contiguous blocks of rows, as adjacent rows may be dependent."
     if any(name not in METHODS for result in summary.results for name in result.step_names):
         yield "Custom estimators are not stored, so they cannot be recommended."
     if n_missing := sum(result.status in (FAILED, PENDING) for result in summary.results):

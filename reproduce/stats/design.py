@@ -70,12 +70,17 @@ class StudyDesign:
         sizes = np.bincount(self.units[mask])
         return float(sizes.sum() ** 2 / (sizes @ sizes))
 
-    def permute_labels(self, seed: int) -> np.ndarray:
-        """Return the samples' labels after the units of each block have exchanged theirs."""
-        keys = np.random.default_rng(seed).random(self.n_units)
-        shuffled = np.lexsort((keys, self.unit_blocks))
+    def permute_labels(self, seed: int | None) -> np.ndarray:
+        """Return the samples' labels after the units of each block have exchanged theirs.
+
+        A `seed` of None gives the true labels.
+        """
+        if seed is None:
+            return self.labels
+        blocks, shuffled = self.unit_blocks, np.random.default_rng(seed).permutation(self.n_units)
+        shuffled = shuffled[np.argsort(blocks[shuffled], kind="stable")]
         unit_labels = np.empty_like(self.unit_labels)
-        unit_labels[np.argsort(self.unit_blocks, kind="stable")] = self.unit_labels[shuffled]
+        unit_labels[np.argsort(blocks, kind="stable")] = self.unit_labels[shuffled]
         return unit_labels[self.units]
 
     def iter_permutation_seeds(self, count: int, first_seed: int) -> Iterator[int]:
@@ -96,8 +101,9 @@ class StudyDesign:
 
 def _hash_partition(labels: np.ndarray) -> int:
     """Return a hash that is equal for labellings which differ only in the classes' names."""
-    _, first_indices, codes = np.unique(labels, return_index=True, return_inverse=True)
-    return hash(first_indices[codes].tobytes())
+    last_indices = np.empty(labels.max() + 1, int)
+    last_indices[labels] = np.arange(len(labels))
+    return hash(last_indices[labels].tobytes())
 
 
 def encode_groups(groups: np.ndarray | None, n_samples: int) -> np.ndarray:

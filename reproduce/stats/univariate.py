@@ -1,11 +1,12 @@
 """Each feature's association with the classes, and its error as the only predictor.
 
-A number gets the Kruskal-Wallis test, and a category the (N − 1) chi-squared test. Both statistics
-are the degrees of freedom times a fraction of variance between classes: that of the ranks, or of
-the one-hot indicators. Missing values are left out.
+An observation is the mean of an experimental unit's samples, and units are compared only within a
+block of the study design. Missing values are omitted.
 
-If most samples are in groups of one class, the groups' means are tested. Otherwise the ranks are
-centred within each group, so that only differences within groups count.
+A number gets Prentice's (1979) rank test. With one block that is the Kruskal-Wallis test, and with
+complete blocks it is Friedman's. A category gets the generalized Cochran-Mantel-Haenszel test,
+which with one block is the (N − 1) chi-squared test. Both statistics are quadratic forms: of each
+class's sum of scores, in the inverse of the covariance that permuting the labels gives those sums.
 """
 
 from collections.abc import Collection
@@ -14,173 +15,155 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.stats import chi2, rankdata
+from scipy.stats import chi2
 from sklearn.utils import gen_batches
 
 from reproduce.io.dataset import Matrix, select_frequent_categories
-from reproduce.stats.permutation import find_mixed_samples, select_test_unit
+from reproduce.stats.design import StudyDesign
+from reproduce.stats.predictions import compute_weights
 
 _CHUNK_SIZE = 2_000_000  # values
+_MAX_TABLE_SIZE = 2000  # classes × categories; a larger contingency table is not tested
 
 
 class Associations(NamedTuple):
+    """A value for each feature. One that cannot be tested has a NaN effect size and p-value."""
+
     effect_sizes: np.ndarray  # ε² of a number's ranks, or Cramér's V² of a category
     p_values: np.ndarray
-    highest_classes: np.ndarray  # by mean rank; -1 for a categorical or constant feature
-
-
-class _Design:
-    """What is tested: samples, the means of groups, or samples within their groups."""
-
-    def __init__(self, labels: np.ndarray, groups: np.ndarray | None) -> None:
-        self.samples: slice | np.ndarray = slice(None)
-        self.groups, self.is_within = None, False
-        if groups is not None:
-            self.is_within = select_test_unit(labels, groups) == "within groups"
-            self.samples = np.flatnonzero(find_mixed_samples(labels, groups) == self.is_within)
-            _, first, codes = np.unique(groups[self.samples], True, True)
-            self.groups = _encode_one_hot(codes)
-            labels = labels[self.samples] if self.is_within else labels[self.samples[first]]
-        self.classes = _encode_one_hot(labels)
-
-    def select_observations(self, X: Matrix) -> Matrix:
-        X = X[self.samples]
-        if self.groups is None:
-            return X
-        if self.is_within:
-            return X.toarray() if sparse.issparse(X) else X
-        if sparse.issparse(X):
-            return sparse.diags(1 / self.groups.getnnz(axis=1)) @ (self.groups @ X)
-        return self.groups @ np.nan_to_num(X) / (self.groups @ (1.0 * ~np.isnan(X)))
-
-    def compute_variance_fractions(self, X: Matrix) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the fractions of variance between classes, degrees of freedom and class means."""
-        if sparse.issparse(X):
-            sums, counts = (self.classes @ X).toarray(), self.classes.getnnz(axis=1)[:, None]
-            squares, n_means = np.ravel(X.multiply(X).sum(axis=0)), 1
-        else:
-            is_observed, X, n_means = 1.0 * ~np.isnan(X), np.nan_to_num(X), 1
-            if self.is_within and self.groups is not None:
-                sizes = self.groups @ is_observed
-                X = X - is_observed * (self.groups.T @ (self.groups @ X / np.maximum(sizes, 1)))
-                n_means = np.count_nonzero(sizes, axis=0)
-            sums, counts = self.classes @ X, self.classes @ is_observed
-            squares = np.einsum("ij,ij->j", X, X)
-        means, offset = sums / counts, sums.sum(axis=0) ** 2 / counts.sum(axis=0)
-        between, total = np.nansum(sums * means, axis=0) - offset, squares - offset
-        fractions = np.where(total > 1e-9 * squares + 1e-12, np.clip(between / total, 0, 1), np.nan)
-        return fractions, counts.sum(axis=0) - n_means, means
-
-
-def _encode_one_hot(codes: np.ndarray) -> sparse.csr_matrix:
-    """Return a row for each code, and a column for each sample."""
-    return sparse.csr_matrix((np.ones(len(codes)), (codes, np.arange(len(codes)))))
-
-
-def _rank_columns(X: Matrix) -> Matrix:
-    """Missing values stay NaN. Sparse ranks are shifted so that zeros stay zeros."""
-    if not sparse.issparse(X):
-        is_missing = np.isnan(X)
-        return np.where(is_missing, np.nan, rankdata(np.where(is_missing, np.inf, X), axis=0))
-    X = sparse.csc_matrix(X, copy=True)
-    X.data = np.nan_to_num(X.data)
-    X.eliminate_zeros()
-    counts = X.getnnz(axis=0)
-    columns = np.repeat(np.arange(X.shape[1]), counts)
-    n_zeros, n_negative = X.shape[0] - counts[columns], np.bincount(columns, X.data < 0)[columns]
-    ranks = pd.Series(X.data).groupby(columns).rank().to_numpy() + n_zeros * (X.data > 0)
-    X.data = ranks - n_negative - (n_zeros + 1) / 2
-    return X
-
-
-def _test_numbers(X: Matrix, design: _Design) -> Associations:
-    fractions, dof, means = design.compute_variance_fractions(
-        _rank_columns(design.select_observations(X))
-    )
-    n_classes = np.count_nonzero(~np.isnan(means), axis=0)
-    highest = np.where(np.isnan(fractions), -1, np.nan_to_num(means, nan=-np.inf).argmax(axis=0))
-    return Associations(fractions, chi2.sf(dof * fractions, n_classes - 1), highest)
-
-
-def _test_categories(X: np.ndarray, design: _Design) -> tuple[np.ndarray, np.ndarray]:
-    """Return the effect sizes and the p-values. Very rare categories count as missing."""
-    categories = [select_frequent_categories(codes) or [0] for codes in X.T]
-    is_observed = np.column_stack(list(map(np.isin, X.T, categories)))
-    sources = np.repeat(np.arange(X.shape[1]), list(map(len, categories)))
-    codes, parts = np.concatenate(categories), []
-    for chunk in gen_batches(len(codes), max(1, _CHUNK_SIZE // len(X))):
-        columns = sources[chunk]
-        indicators = np.where(is_observed[:, columns], X[:, columns] == codes[chunk], np.nan)
-        values = design.select_observations(indicators)
-        fractions, dof, means = design.compute_variance_fractions(values)
-        frequencies = np.nansum(values, axis=0) / np.sum(~np.isnan(values), axis=0)
-        parts.append([(1 - frequencies) * fractions, dof, np.sum(~np.isnan(means), axis=0)])
-    terms, dof, n_classes = np.hstack(parts)
-    first = np.searchsorted(sources, np.arange(X.shape[1]))
-    statistics, n_varying = (np.bincount(sources, v) for v in (np.nan_to_num(terms), terms >= 0))
-    p_values = chi2.sf(dof[first] * statistics, (n_varying - 1) * (n_classes[first] - 1))
-    ranks = np.maximum(np.minimum(n_varying, n_classes[first]) - 1, 1)
-    return np.minimum(statistics / ranks, 1), p_values
+    highest_classes: np.ndarray  # by mean rank; -1 for a categorical or untested feature
 
 
 def compute_associations(
-    X: Matrix, labels: np.ndarray, groups: np.ndarray | None, categorical: Collection[int] = ()
+    X: Matrix, design: StudyDesign, categorical: Collection[int] = ()
 ) -> Associations:
     """Test each column of X. Those at the indices `categorical` hold category codes."""
-    design, is_sparse = _Design(labels, groups), sparse.issparse(X)
-    height = labels.max() + 1 if is_sparse and not design.is_within else len(labels)
-    X, chunks = (
-        X.tocsc() if is_sparse else X,
-        gen_batches(X.shape[1], max(1, _CHUNK_SIZE // height)),
-    )
+    n_classes, n_blocks = len(design.is_testable), design.unit_blocks.max() + 1
+    feature_size = n_classes * (n_classes + n_blocks) + (0 if sparse.issparse(X) else len(X))
+    chunks = gen_batches(X.shape[1], max(1, _CHUNK_SIZE // feature_size))
+    X = X.tocsc() if sparse.issparse(X) else X
     with np.errstate(invalid="ignore", divide="ignore"):
-        parts = [_test_numbers(X[:, chunk].astype(float), design) for chunk in chunks]
+        parts = [_test_numbers(_average_units(X[:, chunk], design), design) for chunk in chunks]
         effect_sizes, p_values, highest = map(np.concatenate, zip(*parts, strict=True))
-        if indices := list(categorical):
-            effect_sizes[indices], p_values[indices] = _test_categories(X[:, indices], design)
-            highest[indices] = -1
-    return Associations(np.nan_to_num(effect_sizes), np.nan_to_num(p_values, nan=1), highest)
+        for index in categorical:
+            effect_sizes[index], p_values[index] = _test_categories(X[:, index], design)
+            highest[index] = -1
+    return Associations(effect_sizes, p_values, highest)
+
+
+def _encode_one_hot(codes: np.ndarray, n_codes: int) -> sparse.csr_array:
+    """Return a matrix whose product with an array sums the array's rows by their `codes`."""
+    positions = codes, np.arange(len(codes))
+    return sparse.csr_array((np.ones(len(codes)), positions), (n_codes, len(codes)))
+
+
+def _average_units(X: Matrix, design: StudyDesign) -> Matrix:
+    """Return each unit's mean of the values that are not missing.
+
+    Single precision removes the rounding errors that would break ties between equal means.
+    """
+    if design.n_units == X.shape[0]:
+        return X[np.argsort(design.units)]
+    by_unit = _encode_one_hot(design.units, design.n_units)
+    if sparse.issparse(X):
+        return (by_unit / design.unit_sizes[:, None] @ X).astype(np.float32)
+    return (by_unit @ np.nan_to_num(X) / (by_unit @ ~np.isnan(X))).astype(np.float32)
+
+
+def _rank_within_blocks(X: Matrix, blocks: np.ndarray) -> Matrix:
+    """Return the ranks, with 0 for a missing value. Sparse ones are shifted so that 0 stays 0."""
+    if not sparse.issparse(X):
+        return pd.DataFrame(X).groupby(blocks).rank().fillna(0).to_numpy()
+    X = sparse.coo_array(X, copy=True)
+    X.data = np.nan_to_num(X.data)
+    X.eliminate_zeros()
+    keys = [blocks[X.row], X.col]
+    nonzero = pd.Series(X.data).groupby(keys)
+    n_zeros = np.bincount(blocks)[keys[0]] - nonzero.transform("size")
+    n_negative = pd.Series(X.data < 0).groupby(keys).transform("sum")
+    X.data = (nonzero.rank() - n_negative + (np.sign(X.data) * n_zeros - 1) / 2).to_numpy()
+    return X.tocsr()
+
+
+def _test_numbers(X: Matrix, design: StudyDesign) -> Associations:
+    """Test the units' means X by Prentice's test, whose scores are rank / (block size + 1)."""
+    blocks, n_classes = design.unit_blocks, len(design.is_testable)
+    n_blocks = blocks.max() + 1
+    by_cell = _encode_one_hot(blocks * n_classes + design.unit_labels, n_blocks * n_classes)
+
+    def sum_cells(values: Matrix) -> np.ndarray:
+        """Return the sums in an array of shape (n_features, n_blocks, n_classes)."""
+        sums = by_cell @ values
+        sums = sums.toarray() if sparse.issparse(sums) else sums
+        return sums.T.reshape(-1, n_blocks, n_classes)
+
+    ranks = _rank_within_blocks(X, blocks)
+    counts = sum_cells(np.ones((len(blocks), 1)) if sparse.issparse(X) else ranks > 0)
+    sizes, rank_sums = counts.sum(axis=2, keepdims=True), sum_cells(ranks)
+    means = rank_sums.sum(axis=2, keepdims=True) / np.maximum(sizes, 1)
+    squares = sum_cells(ranks * ranks).sum(axis=2, keepdims=True) - sizes * means**2
+    variances = squares / np.maximum(sizes - 1, 1) / (sizes + 1) ** 2
+    deviations = ((rank_sums - counts * means) / (sizes + 1)).sum(axis=1)
+    weighted = variances * counts
+    covariances = weighted.sum(axis=1)[:, None] * np.eye(n_classes)
+    covariances -= weighted.transpose(0, 2, 1) @ (counts / np.maximum(sizes, 1))
+    statistics, dof = _compute_quadratic_forms(deviations, covariances)
+    # The statistic is at most this, as a block of one class contributes nothing.
+    maxima = ((sizes[..., 0] - 1) * (counts.max(axis=2) < sizes[..., 0])).sum(axis=1)
+    mean_scores = np.nan_to_num(deviations / counts.sum(axis=1), nan=-np.inf)
+    highest = np.where(dof > 0, mean_scores.argmax(axis=1), -1)
+    return Associations(statistics / maxima, chi2.sf(statistics, dof), highest)
+
+
+def _test_categories(codes: np.ndarray, design: StudyDesign) -> tuple[float, float]:
+    """Return Cramér's V² and the p-value. A very rare category counts as missing."""
+    categories, n_classes = select_frequent_categories(codes), len(design.is_testable)
+    if not 1 < len(categories) <= _MAX_TABLE_SIZE / n_classes:
+        return np.nan, np.nan
+    indicators = np.where(np.isin(codes, categories)[:, None], codes[:, None] == categories, np.nan)
+    fractions = _average_units(indicators, design).astype(float)
+    table = np.zeros(n_classes * len(categories))
+    covariance, maximum = np.zeros((len(table), len(table))), 0
+    observed = np.flatnonzero(~np.isnan(fractions[:, 0]))
+    for units in pd.Series(observed).groupby(design.unit_blocks[observed]).indices.values():
+        classes = design.unit_labels[observed[units], None] == np.arange(n_classes)
+        classes, scores = (A - A.mean(axis=0) for A in (classes, fractions[observed[units]]))
+        if classes.any():
+            table += (classes.T @ scores).ravel()
+            covariance += np.kron(classes.T @ classes, scores.T @ scores) / (len(units) - 1)
+            maximum += len(units) - 1
+    [statistic], [dof] = _compute_quadratic_forms(table[None], covariance[None])
+    rank = min(len(np.unique(design.unit_labels[observed])), len(categories)) - 1
+    return statistic / (maximum * rank), chi2.sf(statistic, dof)
+
+
+def _compute_quadratic_forms(
+    deviations: np.ndarray, covariances: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's d' C⁺ d, or NaN if C is zero, and the rank of each C."""
+    variances, axes = np.linalg.eigh(covariances)
+    is_positive = variances > 1e-9 * np.maximum(variances[:, -1:], 1)
+    terms = np.einsum("fi,fij->fj", deviations, axes) ** 2 / variances
+    ranks = is_positive.sum(axis=1)
+    return np.where(ranks > 0, terms.sum(axis=1, where=is_positive), np.nan), ranks
 
 
 def compute_univariate_errors(
-    X: np.ndarray,
-    labels: np.ndarray,
-    splits: list[tuple[np.ndarray, np.ndarray]],
-    categorical: Collection[int],
-    *,
-    is_balanced: bool,
+    X: np.ndarray, labels: np.ndarray, categorical: Collection[int], metric: str
 ) -> np.ndarray:
-    """Return the error in % of each column alone, over these training and test indices."""
-    counts = np.bincount(np.concatenate([labels[test] for _, test in splits]))
-    weights = 1 / np.maximum(counts, 1) if is_balanced else np.ones(len(counts))
-    errors = np.zeros(X.shape[1])
-    for train, test in splits:
-        predicted = _predict_nearest_mean(X[train], labels[train], X[test])
-        for i in categorical:
-            predicted[:, i] = _predict_by_category(
-                X[train, i], labels[train], X[test, i], is_balanced
-            )
-        errors += weights[labels[test]] @ (predicted != labels[test, None])
-    return 100 * errors / (weights @ counts)
+    """Return the training error in % of each column alone, by `metric`.
 
-
-def _predict_nearest_mean(X: np.ndarray, y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
-    """Predict from each feature by the nearest class mean. A missing value counts as very low."""
-    fill_values = np.nan_to_num(2 * np.fmin.reduce(X) - np.fmax.reduce(X) - 1)
-    X, X_test = (np.where(np.isnan(values), fill_values, values) for values in (X, X_test))
-    predicted, minima = np.zeros(X_test.shape, np.int32), np.full(X_test.shape, np.inf)
-    for label in np.unique(y):
-        distances = np.abs(X_test - X[y == label].mean(axis=0))
+    A number predicts the class with the nearest mean, and a category its majority class. A missing
+    value counts as a very low number, or as one more category.
+    """
+    weights = compute_weights(labels, metric)
+    X = np.where(np.isnan(X), np.nan_to_num(2 * np.fmin.reduce(X) - np.fmax.reduce(X) - 1), X)
+    predicted, minima = np.zeros(X.shape, np.int16), np.full(X.shape, np.inf)
+    for label in np.unique(labels):
+        distances = np.abs(X - X[labels == label].mean(axis=0))
         predicted[distances < minima] = label
         np.minimum(minima, distances, out=minima)
-    return predicted
-
-
-def _predict_by_category(
-    codes: np.ndarray, y: np.ndarray, test_codes: np.ndarray, is_balanced: bool
-) -> np.ndarray:
-    """Predict each category's majority class. A missing value is a category."""
-    codes, test_codes = (np.nan_to_num(values + 1).astype(int) for values in (codes, test_codes))
-    counts = np.zeros((max(codes.max(), test_codes.max()) + 1, y.max() + 1))
-    np.add.at(counts, (codes, y), 1 / np.bincount(y)[y] if is_balanced else 1)
-    return counts.argmax(axis=1)[test_codes]
+    for index in categorical:
+        codes = np.unique(X[:, index], return_inverse=True)[1]
+        predicted[:, index] = sparse.csr_array((weights, (codes, labels))).argmax(axis=1)[codes]
+    return 100 * weights @ (predicted != labels[:, None]) / len(labels)

@@ -108,13 +108,16 @@ def make_feature_table(summary: Summary) -> Columns:
 
 
 def _collect_loadings(result: CVResult) -> np.ndarray:
-    """Return a row for each feature. It is NaN for a categorical one, which has several."""
+    """Return a row for each feature. It is NaN for one with a loading for each of some values."""
     loadings = compute_loadings(result)
     values = np.full((result.run.n_features, loadings.values.shape[1] if loadings else 1), np.nan)
     if loadings:
         features, first_rows = np.unique(loadings.features, return_index=True)
         values[features] = loadings.values[first_rows]
-        values[[feature.role != "number" for feature in result.run.features]] = np.nan
+        names = [feature.name for feature in result.run.features]
+        for name, index in zip(loadings.names, loadings.features, strict=True):
+            if name not in (names[index], f"{names[index]}=missing"):
+                values[index] = np.nan
     return values
 
 

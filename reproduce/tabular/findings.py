@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from reproduce.experiment.names import format_model
 from reproduce.formatting import format_p_value, format_quoted
+from reproduce.stats.estimates import SIGNIFICANCE_LEVEL
 from reproduce.tabular.analysis import Confounder
 from reproduce.tabular.summary import Summary, compute_threshold
 
@@ -17,7 +18,7 @@ class SummaryWarning(Struct, frozen=True, kw_only=True):
 
     Attributes
     ----------
-    kind : {"no_signal", "leakage", "confounder"}
+    kind : {"no_signal", "few_units", "leakage", "confounder"}
     columns : tuple of str
         Those that cause it.
     option : str or None
@@ -25,7 +26,7 @@ class SummaryWarning(Struct, frozen=True, kw_only=True):
     message : str
     """
 
-    kind: Literal["no_signal", "leakage", "confounder"]
+    kind: Literal["no_signal", "few_units", "leakage", "confounder"]
     columns: tuple[str, ...] = ()
     option: str | None = None
     message: str
@@ -46,12 +47,15 @@ class Findings(Struct, frozen=True, kw_only=True):
     baseline_error : float
         Of always predicting the majority class.
     auc, auc_ci : float, and a pair of floats
-    p_value, null_errors : float, and a tuple of floats
-        Of the permutation test, with its balanced errors on permuted labels.
+    n_units : int
+        The number of experimental units among the test samples. A unit is a group's samples of one
+        class or, without groups, a sample.
+    p_value, observed_error, null_errors : float, float, and a tuple of floats
+        Of the permutation test, with its balanced errors on the true and on permuted labels.
     positive_class, threshold : str, and float
         Of two classes, the positive one is predicted above that probability.
     signature : tuple of str
-        The fewest features that did as well as all.
+        The fewest features whose validation loss was within one standard error of all features'.
     warnings : tuple of SummaryWarning
     """
 
@@ -62,7 +66,9 @@ class Findings(Struct, frozen=True, kw_only=True):
     baseline_error: float
     auc: float | None
     auc_ci: tuple[float, float] | None
+    n_units: int
     p_value: float | None
+    observed_error: float | None
     null_errors: tuple[float, ...]
     positive_class: str | None
     threshold: float | None
@@ -82,7 +88,9 @@ def collect_findings(summary: Summary) -> Findings:
         baseline_error=float(estimate.baseline),
         auc=summary.auc,
         auc_ci=(auc.low, auc.high) if auc else None,
+        n_units=summary.n_units,
         p_value=test.p_value if test else None,
+        observed_error=test.observed if test else None,
         null_errors=test.null_errors if test else (),
         positive_class=None if positive is None else summary.recommended.class_names[positive],
         threshold=compute_threshold(summary.recommended),
@@ -94,10 +102,10 @@ def collect_findings(summary: Summary) -> Findings:
 def iter_warnings(summary: Summary) -> Iterator[SummaryWarning]:
     if not summary.has_signal:
         yield make_no_signal_warning(summary)
-    elif names := list(summary.find_univariate_predictors()):
+    if names := summary.find_leaking_features():
         message = (
-            f"{_format_subject(names)} alone does as well as the model. If it is derived from the "
-            "label, or known only after it, give it to --drop."
+            f"{_format_subject(names)} is nearly the label: alone it classifies almost every "
+            "sample. If it is derived from the label, or known only after it, give it to --drop."
         )
         option = shlex.join(["--drop", names[0]])
         yield SummaryWarning(kind="leakage", columns=tuple(names), option=option, message=message)
@@ -109,8 +117,17 @@ def iter_warnings(summary: Summary) -> Iterator[SummaryWarning]:
 
 
 def make_no_signal_warning(summary: Summary) -> SummaryWarning:
-    message = "No model of the run is clearly better than the majority-class baseline."
-    if test := summary.permutation_test:
+    """Return the warning for a run without `has_signal`, which claims no more than was tested."""
+    test = summary.permutation_test
+    message = "The confidence intervals cannot tell the model from the majority-class baseline."
+    if test and test.min_p_value > SIGNIFICANCE_LEVEL and test.is_exhaustive:
+        message = f"{summary.n_units} experimental units are too few to tell signal from chance."
+        return SummaryWarning(kind="few_units", message=message)
+    if (
+        test
+        and test.min_p_value <= SIGNIFICANCE_LEVEL
+        and all(auc.high >= 0.5 for auc in summary.class_aucs)
+    ):
         message = (
             "No evidence of signal: the model is not clearly better than on permuted labels "
             f"({format_p_value(test.p_value)})."

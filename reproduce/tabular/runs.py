@@ -16,11 +16,11 @@ from reproduce.experiment.request import Request
 from reproduce.formatting import format_list, format_quoted
 from reproduce.io.dataset import Dataset
 from reproduce.io.loading import load_user_data
-from reproduce.model_selection.splitters import assign_folds
+from reproduce.model_selection.splitters import assign_folds, drop_untestable_classes
 from reproduce.model_selection.task import CVSpec, FoldAssignment
+from reproduce.numerics.compositions import normalize_samples
 from reproduce.options import SOURCE_OPTIONS, TableOptions, expand_path
 from reproduce.preprocessing.isolated_values import find_isolated_values
-from reproduce.preprocessing.normalization import normalize_samples
 from reproduce.stats.estimates import BALANCED, ERROR
 from reproduce.storage.input_files import compute_digests, make_relative_path
 from reproduce.storage.records import Run
@@ -45,8 +45,8 @@ def create_table_plan(file: ExperimentFile, request: Request, name: str, store: 
         raise UsageError(f"{file.name}: split.first needs a test file, and samples to validate.")
     sources = (getattr(options, key) for key in SOURCE_OPTIONS)
     paths = [source for source in sources if isinstance(source, Path) and source.is_file()]
-    counts = np.bincount(dataset.y_train)
-    is_imbalanced = counts.max() >= _IMBALANCE_RATIO * counts[counts > 1].min(initial=counts.max())
+    counts = np.bincount(drop_untestable_classes(dataset).y_train)
+    is_imbalanced = counts.max() >= _IMBALANCE_RATIO * counts[counts > 0].min()
     is_scaled = file.experiment.get_dataset(name).scale and not request.no_scale
     isolated = _describe_isolated_values(dataset, request.normalize)
     run = create_run(

@@ -1,5 +1,6 @@
 """The conclusions of a run on a user's table: which model, its error, and what else was found."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,6 @@ from reproduce.experiment.methods.registry import BOOSTING, MAX_FEATURES
 from reproduce.experiment.results import (
     CVResult,
     filter_study,
-    find_lowest_error,
     group_results,
     load_results,
 )
@@ -31,9 +31,12 @@ from reproduce.storage.records import Run
 from reproduce.storage.store import Store
 from reproduce.tabular.analysis.results import Analysis, PermutationTest, load_analysis
 
-_UNIVARIATE_TOLERANCE = 1.0  # points of error by which one feature may trail the model
+# A feature is nearly the label if its own error is at most this fraction of the baseline's, and if
+# its q-value shows that chance does not explain that.
+_MAX_LEAK_ERROR_FRACTION, _MAX_LEAK_Q_VALUE = 0.05, 0.001
 PROBABILITY_DECIMALS = 6
 _NEGATIVE_NAMES = {"0", "-1", "false", "no", "negative", "control", "healthy", "normal", "benign"}
+_NEGATION_PATTERN = r"(non|not|no)[\W_].*|(non|un){other}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,10 +84,22 @@ class Summary:
 
     @property
     def has_signal(self) -> bool:
-        """By the permutation test or, if none could be significant, by the error's interval."""
-        if (test := self.permutation_test) and test.can_be_significant:
-            return test.p_value <= SIGNIFICANCE_LEVEL
-        return self.estimate.beats_baseline
+        """Whether the permutation test or a confidence interval shows better than chance."""
+        test = self.permutation_test
+        return (
+            (test is not None and test.p_value <= SIGNIFICANCE_LEVEL)
+            or self.estimate.beats_baseline
+            or any(auc.low > 0.5 for auc in self.class_aucs)
+        )
+
+    @property
+    def class_aucs(self) -> list[Rate]:
+        return [metrics.auc for metrics in self.metrics.classes if metrics.auc]
+
+    @property
+    def n_units(self) -> int:
+        """The number of experimental units among the test samples."""
+        return self.predictions.design.n_units
 
     @property
     def unweighted_error(self) -> float:
@@ -136,24 +151,27 @@ class Summary:
     def unreduced(self) -> list[CVResult]:
         return [result for result in self.results if result.is_done and not result.is_reduced]
 
-    def test_reduction(self) -> tuple[float, CVResult, float] | None:
-        """Return the reduced models' nested error, the best unreduced result, and a p-value.
+    @cached_property
+    def reduction_comparison(self) -> tuple[float, float, float] | None:
+        """The errors of selecting among reduced and among unreduced models, and a p-value.
 
-        That result is chosen by its test error, which can only favour it.
+        Each side is selected on validation samples, like the recommended model.
         """
-        reduced = [candidate for candidate in self.candidates if candidate.is_reduced]
-        if not (reduced and self.unreduced):
+        sides = group_results(self.candidates, lambda result: result.is_reduced)
+        if len(sides) < 2:
             return None
-        baseline = find_lowest_error(self.unreduced)
-        losses = pool_losses(select_model(reduced).predictions, self.run.metric)
-        return losses.mean, baseline, losses.compute_p_different(baseline.losses)
+        reduced, unreduced = (
+            pool_losses(select_model(sides[is_reduced]).predictions, self.run.metric)
+            for is_reduced in (True, False)
+        )
+        return reduced.mean, unreduced.mean, reduced.compute_p_different(unreduced)
 
     @property
     def reduction_effect(self) -> Literal["gain", "loss"] | None:
         """The significant effect of reducing. A gain counts only with evidence of signal."""
-        if not (comparison := self.test_reduction()) or comparison[2] >= SIGNIFICANCE_LEVEL:
+        if not (comparison := self.reduction_comparison) or comparison[2] >= SIGNIFICANCE_LEVEL:
             return None
-        if comparison[0] > comparison[1].estimate.value:
+        if comparison[0] > comparison[1]:
             return "loss"
         return "gain" if self.has_signal else None
 
@@ -165,19 +183,19 @@ class Summary:
             if p < SIGNIFICANCE_LEVEL and is_lower:
                 yield estimate, p
 
-    def find_univariate_predictors(self) -> dict[str, float]:
-        """Return the errors of the single features that match the model, a sign of leakage."""
+    def find_leaking_features(self) -> list[str]:
+        """Return the names of the features that are nearly the label, the closest first."""
         stored = next((r.arrays for r in self.unreduced if r.arrays.univariate_errors.size), None)
-        if self.analysis:
-            features = np.argsort(self.analysis.univariate_errors, kind="stable")
-            errors = self.analysis.univariate_errors[features]
+        if analysis := self.analysis:
+            features = np.argsort(analysis.univariate_errors, kind="stable")
+            features = features[analysis.q_values[features] < _MAX_LEAK_Q_VALUE]
+            errors = analysis.univariate_errors[features]
         elif stored:
             features, errors = stored.univariate_features, stored.univariate_errors
         else:
-            return {}
-        is_close = errors <= self.estimate.value + _UNIVARIATE_TOLERANCE
-        is_close &= self.run.n_features > 1
-        return dict(zip(self.get_feature_names(features[is_close]), errors[is_close], strict=True))
+            return []
+        is_leak = errors <= _MAX_LEAK_ERROR_FRACTION * self.estimate.baseline
+        return self.get_feature_names(features[is_leak]) if self.run.n_features > 1 else []
 
     @cached_property
     def ranked_features(self) -> np.ndarray:
@@ -241,7 +259,8 @@ class Summary:
 def find_positive_class(result: CVResult) -> int | None:
     """Return the code of the class that the user named or, of two classes, of the default one.
 
-    That is the class opposite one named like a control, or else the rarer, or else the second.
+    The default is the class opposite one that is named like a control, as "healthy" is, or like a
+    negation, as "non-tumor" is. Failing that it is the rarer class, and then the second.
     """
     names = result.class_names
     if result.run.positive is not None:
@@ -249,7 +268,13 @@ def find_positive_class(result: CVResult) -> int | None:
     if len(names) != 2:
         return None
     counts = np.bincount(result.arrays.test.labels, minlength=2)
-    return min((1, 0), key=lambda code: (names[code].casefold() in _NEGATIVE_NAMES, counts[code]))
+
+    def rank_as_negative(code: int) -> tuple[bool, bool, int]:
+        name, other = names[code].casefold(), re.escape(names[1 - code].casefold())
+        is_negation = re.fullmatch(_NEGATION_PATTERN.format(other=other), name) is not None
+        return name in _NEGATIVE_NAMES, is_negation, counts[code]
+
+    return min((1, 0), key=rank_as_negative)
 
 
 def compute_threshold(result: CVResult) -> float | None:

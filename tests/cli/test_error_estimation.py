@@ -238,8 +238,8 @@ def test_summary_recovers_informative_dimensions_and_features(cli):
     summary = load_latest_summary()
     assert (summary.recommended.reducer, summary.recommended.dim) == ("lda", 2)
     assert summary.selection.smallest is summary.recommended
-    reduced_error, unreduced, p_value = summary.test_reduction()
-    assert reduced_error < unreduced.estimate.value and p_value < SIGNIFICANCE_LEVEL
+    reduced_error, unreduced_error, p_value = summary.reduction_comparison
+    assert reduced_error < unreduced_error and p_value < SIGNIFICANCE_LEVEL
     assert summary.estimate.beats_baseline
     assert "reproduce predict --dataset=my" in stdout
     cli("report")

@@ -13,7 +13,7 @@ from reproduce.experiment.running.local import SerialExecutor
 from reproduce.storage.store import Store
 
 RUN = "run", "--train", "trees.csv", "--reducers", "lda", "--classifiers", "logistic"
-COMPUTE_ANALYSIS = "reproduce.tabular.analysis.computation.compute_analysis"
+COMPUTE_ANALYSIS = "reproduce.tabular.analysis.storing.compute_analysis"
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX modes, links and locks")
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 from scipy.special import ndtr, softmax
 from scipy.stats import binomtest
 from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
@@ -36,7 +37,7 @@ def test_values_equal_scikit_learn_with_ties_and_a_class_absent_from_some_folds(
         )
         expected = [recall[1], recall[0], precision[1], f1[1], aucs[-1]]
         assert actual.support == support[1]
-        assert [rate.value for rate in actual[1:]] == pytest.approx(expected, abs=1e-12)
+        assert [rate.value for rate in actual[1:-1]] == pytest.approx(expected, abs=1e-12)
     assert metrics.macro_auc.value == pytest.approx(np.mean(aucs), abs=1e-12)
 
 
@@ -49,9 +50,23 @@ def test_interval_is_wilsons_for_independent_samples_and_counts_duplicates_once(
         assert metrics.classes[1].sensitivity[1:] == pytest.approx(expected)
 
 
+def test_auc_interval_matches_the_roots_of_newcombes_equation():
+    labels = np.repeat([0, 1], [30, 12])
+    probability = ndtr(np.random.RandomState(0).normal(size=42) + labels)
+    auc = score_probabilities(labels, np.c_[1 - probability, probability]).classes[1].auc
+
+    def compute_excess(area):
+        q1, q2 = area / (2 - area), 2 * area**2 / (1 + area)  # Hanley and McNeil's
+        variance = (area * (1 - area) + (21 - 1) * (q1 + q2 - 2 * area**2)) / (30 * 12)
+        return abs(area - auc.value) - 1.959964 * variance**0.5
+
+    expected = brentq(compute_excess, 0, auc.value), brentq(compute_excess, auc.value, 0.9999)
+    assert auc[1:] == pytest.approx(expected, abs=1e-4)
+
+
 def test_intervals_of_perfect_predictions_have_a_width():
     labels = np.arange(30) % 2
-    for rate in score_probabilities(labels, np.eye(2)[labels]).classes[1][1:]:
+    for rate in score_probabilities(labels, np.eye(2)[labels]).classes[1][1:-1]:
         assert 0.7 < rate.low < 0.95 and rate.value == rate.high == 1
 
 
@@ -72,6 +87,6 @@ def test_intervals_cover_the_true_values(group_size, separation):
         probability = ndtr(noise + separation * (labels - 0.5))
         rates = score_probabilities(labels, np.c_[1 - probability, probability], groups).classes[1]
         is_covered.append(
-            [r.low <= value <= r.high for r, value in zip(rates[1:], true_values, strict=True)]
+            [r.low <= value <= r.high for r, value in zip(rates[1:-1], true_values, strict=True)]
         )
     assert np.mean(is_covered, axis=0).min() >= 0.92

@@ -3,12 +3,16 @@ import pandas as pd
 import pytest
 from scipy import sparse, stats
 from scipy.stats.contingency import association
-from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import NearestCentroid
 
-from reproduce.stats.univariate import compute_associations, compute_univariate_errors
+from reproduce.stats import univariate
+from reproduce.stats.design import StudyDesign
 
 LABELS = np.arange(60) % 3
+
+
+def compute_associations(X, labels, groups, categorical=()):
+    return univariate.compute_associations(X, StudyDesign(labels, groups), categorical)
 
 
 def compute_kruskal(values, labels):
@@ -26,10 +30,10 @@ def test_numbers_with_ties_and_missing_values_match_scipy():
     assert result.highest_classes.tolist() == [0, 1, 2]
 
 
-def test_constant_and_empty_features_have_no_effect():
+def test_constant_and_empty_features_have_no_p_value():
     X = np.tile([0.1, np.nan, 0], (60, 1))
     result = compute_associations(X, LABELS, None, categorical=[2])
-    assert np.transpose(result).tolist() == [[0, 1, -1]] * 3
+    np.testing.assert_equal(np.transpose(result), [[np.nan, np.nan, -1]] * 3)
 
 
 def test_categories_match_the_contingency_table():
@@ -61,22 +65,49 @@ def test_groups_of_one_class_are_tested_by_their_means():
     )
 
 
-def test_differences_between_mixed_groups_do_not_count():
-    rng, groups = np.random.RandomState(0), np.arange(80) // 20
-    labels = 1 * (np.arange(80) % 20 < np.array([3, 17, 5, 15])[groups])
-    X = rng.normal(size=(80, 400)) + 3 * rng.normal(size=(4, 400))[groups]
-    X[:, 0] += 3 * labels
-    p_values = compute_associations(X, labels, groups).p_values
+def test_complete_blocks_with_replicates_get_friedmans_test_of_the_units_means():
+    rng, groups = np.random.RandomState(0), np.arange(60) // 6
+    values = rng.normal(size=60).round() + 0.5 * LABELS + 5 * rng.normal(size=10).round()[groups]
+    means = pd.Series(values).groupby([groups, LABELS]).mean().unstack()
+    expected = stats.friedmanchisquare(*means.to_numpy().T)
+    result = compute_associations(values[:, None], LABELS, groups)
+    assert result.p_values[0] == pytest.approx(expected.pvalue)
+    assert result.effect_sizes[0] == pytest.approx(expected.statistic / (10 * 2))  # Kendall's W
+
+
+def test_paired_categories_get_mcnemars_test():
+    first, second = np.repeat([[0, 0], [0, 1], [1, 0], [1, 1]], [5, 11, 3, 6], axis=0).T
+    codes, indices = np.column_stack([first, second]).reshape(-1, 1) * 1.0, np.arange(50)
+    [p_value] = compute_associations(codes, indices % 2, indices // 2, [0]).p_values
+    assert p_value == pytest.approx(stats.chi2.sf((11 - 3) ** 2 / (11 + 3), 1))
+
+
+def test_partly_paired_design_matches_its_permutation_distribution():
+    """The statistic is the squared deviation of a rank sum, over its variance under permutation."""
+    rng, indices = np.random.RandomState(0), np.arange(40)
+    design = StudyDesign(indices % 2, np.where(indices < 20, indices // 2, indices))
+    values = rng.normal(size=40) + 1.5 * design.labels
+    by_block = pd.Series(values).groupby(design.unit_blocks[design.units])
+    scores = (by_block.rank() / (by_block.transform("size") + 1)).to_numpy()
+    sums = [scores @ design.permute_labels(seed) for seed in range(4000)]
+    statistic = (scores @ design.labels - np.mean(sums)) ** 2 / np.var(sums)
+    [p_value] = univariate.compute_associations(values[:, None], design).p_values
+    assert stats.chi2.isf(p_value, 1) == pytest.approx(statistic, rel=0.1) and statistic > 2
+
+
+def test_replicates_in_a_paired_design_hold_the_level():
+    rng, labels, groups = np.random.RandomState(0), np.arange(240) % 2, np.arange(240) // 12
+    X = rng.normal(size=(40, 1000))[2 * groups + labels] + 0.3 * rng.normal(size=(240, 1000))
     assert np.mean(compute_associations(X, labels, None).p_values < 0.05) > 0.3
-    assert np.mean(p_values[1:] < 0.05) < 0.05 and p_values[0] < 1e-4
+    assert 0.02 < np.mean(compute_associations(X, labels, groups).p_values < 0.05) < 0.07
 
 
 def test_univariate_errors_match_scikit_learn():
     values = np.random.RandomState(0).normal(size=(60, 1)) + LABELS[:, None]
-    X, splits = np.column_stack([values, (LABELS + 1) % 3]), list(KFold(5).split(values))
-    predicted = cross_val_predict(NearestCentroid(), values, LABELS, cv=splits)
-    errors = compute_univariate_errors(X, LABELS, splits, [1], is_balanced=False)
-    np.testing.assert_allclose(errors, [100 * np.mean(predicted != LABELS), 0])
+    X = np.column_stack([values, (LABELS + 1) % 3])
+    accuracy = NearestCentroid().fit(values, LABELS).score(values, LABELS)
+    errors = univariate.compute_univariate_errors(X, LABELS, [1], "error")
+    np.testing.assert_allclose(errors, [100 * (1 - accuracy), 0])
 
 
 @pytest.mark.parametrize("groups", [np.arange(120) % 30, np.arange(120) // 12])

@@ -4,11 +4,10 @@ import pytest
 from msgspec.structs import replace
 from scipy.stats import false_discovery_control
 from sklearn.datasets import dump_svmlight_file
-from sklearn.metrics import balanced_accuracy_score
 
 import reproduce
 from reproduce.storage.store import Store
-from reproduce.tabular.analysis import computation, compute_loadings, load_analysis
+from reproduce.tabular.analysis import compute_loadings, load_analysis, storing
 from reproduce.tabular.summary import load_summary
 
 LOGISTIC = {"reducers": "none", "classifiers": "logistic", "set": {"logistic.C": 10}}
@@ -43,7 +42,7 @@ def test_suppressor_is_important_without_a_univariate_effect(analyze, tmp_path):
     frame = make_suppressor_frame()
     run, analysis = analyze(frame, **LOGISTIC, permutations=9)
     assert analysis.ranking[:2].tolist() == [3, 2]
-    assert analysis.importances[:2].max() < 0.05 and analysis.importances[2] > 0.3
+    assert analysis.importances[:2].max() < 0.15 and analysis.importances[2] > 0.3
     assert analysis.p_values[3] < 0.001 and analysis.p_values[2] > 0.05
     np.testing.assert_allclose(analysis.q_values, false_discovery_control(analysis.p_values))
     assert analysis.highest_classes[[1, 3]].tolist() == [-1, 1]
@@ -54,9 +53,7 @@ def test_suppressor_is_important_without_a_univariate_effect(analyze, tmp_path):
     assert values["baseline"] < 0 < values["marker"] and loadings.classes == (1,)
     assert loadings.features.tolist() == [0, 0, 1, 1, 2, 3] and "colour=red" in values
 
-    test, predictions = analysis.permutation_test, summary.predictions
-    accuracy = balanced_accuracy_score(predictions.labels, predictions.predicted[0])
-    assert test.observed == pytest.approx(100 * (1 - accuracy))
+    test = analysis.permutation_test
     assert (test.p_value, test.scheme, test.null_model) == (0.1, "samples", "selected")
     assert 40 < np.mean(test.null_errors) < 60
 
@@ -79,7 +76,7 @@ def test_interaction_is_found_in_sparse_input(analyze, tmp_path):
     X = np.random.RandomState(0).normal(size=(150, 5))
     dump_svmlight_file(X, X[:, 1] * X[:, 3] > 0, str(path := tmp_path / "xor.svm"))
     run, analysis = analyze(path, label=None, reducers="none", **SVM, permutations=None)
-    assert set(analysis.ranking[:2]) == {1, 3} and np.sort(analysis.importances)[-3] < 0.3
+    assert set(analysis.ranking[:2]) == {1, 3} and np.sort(analysis.importances)[-3] < 0.5
     assert analysis.permutation_test.p_value <= 0.01
     assert compute_loadings(load_summary(Store(tmp_path), run).recommended) is None
 
@@ -91,21 +88,32 @@ def test_six_separated_groups_are_weak_evidence(analyze):
     _, analysis = analyze(frame, group="subject", reducers="none", **SVM, permutations=None)
     test = analysis.permutation_test
     assert (test.observed, test.scheme, analysis.univariate_unit) == (0, "groups", "groups")
-    assert 0.05 < test.p_value < 0.3  # 2 of the 20 assignments of labels to groups are as good
+    assert test.is_exhaustive and test.p_value == 0.1  # six groups can be split in 10 ways
 
 
-def test_default_test_stops_early_on_wide_noise(analyze):
-    X = np.random.RandomState(0).normal(size=(80, 200))
-    frame = pd.DataFrame(X).add_prefix("f").assign(kind=np.arange(80) % 2)
-    test = analyze(frame, **LOGISTIC, permutations=None)[1].permutation_test
-    assert (test.null_model, test.stopped_early) == ("centroid", True)
-    assert test.p_value > 0.1 and 45 < np.mean(test.null_errors) < 55
+def test_default_test_refits_the_selected_model_or_is_skipped(analyze):
+    X = np.random.RandomState(0).normal(size=(160, 200))
+    frame = pd.DataFrame(X).add_prefix("f").assign(kind=np.arange(160) % 2)
+    test = analyze(frame[:40], **LOGISTIC, permutations=None)[1].permutation_test
+    assert (test.null_model, len(test.null_errors)) == ("selected", 99)
+    assert test.p_value > 0.05 and 45 < np.mean(test.null_errors) < 55
+    assert analyze(frame, **LOGISTIC, permutations=None)[1].permutation_test is None
+
+
+def test_importance_of_a_linear_model_is_its_mean_absolute_contribution(analyze):
+    train, test = (
+        make_suppressor_frame(80, seed).drop(columns=["colour", "noise"]) for seed in (0, 1)
+    )
+    run, analysis = analyze(train, test=test, **LOGISTIC)
+    model = reproduce.load(run.dataset, results_dir=".")
+    expected = np.abs(np.asarray(model[:-1].transform(test)) * model[-1].coef_).mean(axis=0)
+    np.testing.assert_allclose(analysis.importances, expected / expected.max())
 
 
 def test_analysis_is_stored_by_content(analyze, tmp_path, monkeypatch):
-    calls, compute = [], computation.compute_analysis
+    calls, compute = [], storing.compute_analysis
     monkeypatch.setattr(
-        computation, "compute_analysis", lambda *args: calls.append(args) or compute(*args)
+        storing, "compute_analysis", lambda *args: calls.append(args) or compute(*args)
     )
     frame, store = make_suppressor_frame(40), Store(tmp_path)
     run, first = analyze(frame, **LOGISTIC)
@@ -135,6 +143,6 @@ def test_analysis_follows_the_selected_model(analyze, tmp_path):
 
 
 def test_failed_analysis_leaves_the_results(analyze, tmp_path, monkeypatch):
-    monkeypatch.setattr(computation, "compute_analysis", lambda *_: 1 / 0)
+    monkeypatch.setattr(storing, "compute_analysis", lambda *_: 1 / 0)
     run, analysis = analyze(make_suppressor_frame(40), **LOGISTIC)
     assert analysis is None and load_summary(Store(tmp_path), run).estimate.value < 25

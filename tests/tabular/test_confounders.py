@@ -4,7 +4,6 @@ import pytest
 
 from reproduce.api.planning import plan_request
 from reproduce.experiment.request import Request
-from reproduce.stats.estimates import Estimate
 from reproduce.storage.store import Store
 from reproduce.tabular.analysis.confounders import find_confounders
 
@@ -13,13 +12,12 @@ LABELS = np.arange(80) // 40  # sorted, so that the row number predicts the clas
 
 @pytest.fixture
 def check_table(tmp_path):
-    """Return a function that finds a table's confounders, beside a model with 10% error."""
+    """Return a function that finds a table's confounders."""
 
     def find_in_frame(frame, **options):
         request = Request.from_options(train=frame, label="kind", reducers="none", **options)
         [plan] = plan_request(request, Store(tmp_path), tmp_path)
-        assignment, model = plan.all_tasks[0].assignment, Estimate(10, 5, 15, 50)
-        return find_confounders(plan.load_dataset(), plan.run, assignment, model)
+        return find_confounders(plan.load_dataset(), plan.run)
 
     return find_in_frame
 
@@ -38,13 +36,9 @@ def test_dropped_columns_that_predict_the_class_are_named(check_table):
     rng = np.random.RandomState(0)
     plate = 2 * rng.randint(2, size=80) + np.where(np.arange(80) % 10, LABELS, 1 - LABELS)
     frame = make_frame(plate=plate, age=rng.normal(size=80) + 2 * LABELS, well=np.arange(80) % 4)
-    first, second = check_table(frame, drop=["plate", "age", "well"])
-    assert (first.name, first.source, first.error, first.can_group) == (
-        "plate",
-        "dropped",
-        10,
-        True,
-    )
+    confounders = check_table(frame, drop=["plate", "age", "well"])
+    first, second = sorted(confounders, key=lambda confounder: confounder.name, reverse=True)
+    assert (first.name, first.source, first.can_group) == ("plate", "dropped", True)
     assert (second.name, second.can_group) == ("age", False)
 
 
@@ -70,7 +64,7 @@ def test_identifiers_groups_and_chance_are_not_confounders(check_table):
 @pytest.mark.parametrize("normalize", [None, "total"])
 def test_row_total_is_a_confounder_if_all_features_follow_it(check_table, normalize):
     [confounder] = check_table(make_frame(make_counts(2)), normalize=normalize)
-    assert (confounder.source, confounder.error) == ("row total", 0)
+    assert confounder.source == "row total" and confounder.p_value < 1e-10
 
 
 def test_signal_in_few_features_may_shift_the_row_total(check_table):

@@ -93,7 +93,8 @@ def make_summary(stored_summary, results):
             "sparse_result": None,
             "auc_estimate": None,
             "analysis": None,
-            "find_univariate_predictors": lambda self: {},
+            "find_leaking_features": lambda self: [],
+            "class_aucs": [],
         }
         summary = type("StubSummary", (Summary,), defaults)(
             stored_summary.results, stored_summary.candidates
@@ -163,10 +164,11 @@ def make_analysis(p_value=None, confounders=()):
         (LOW_ERROR_ESTIMATE, None, True),
         (CHANCE_ESTIMATE, None, False),
         (CHANCE_ESTIMATE, 0.01, True),
-        (LOW_ERROR_ESTIMATE, 0.2, False),
+        (CHANCE_ESTIMATE, 0.2, False),
+        (LOW_ERROR_ESTIMATE, 0.2, True),
     ],
 )
-def test_permutation_test_decides_the_warning_and_features_are_always_listed(
+def test_interval_or_permutation_test_decides_the_warning_and_features_are_always_listed(
     make_summary, estimate, p_value, has_signal
 ):
     summary = make_summary(estimate=estimate, analysis=make_analysis(p_value))
@@ -176,7 +178,27 @@ def test_permutation_test_decides_the_warning_and_features_are_always_listed(
     assert statements[IMPORTANCES].startswith("f3, f1") and "f4" not in statements[IMPORTANCES]
     expected_text = f"p = {p_value:.3f} (99 permutations within" if p_value else "--permutations"
     assert expected_text in statements[PERMUTATIONS] and findings.p_value == p_value
-    assert ("99 permutations of the labels within" in render_methods(summary)) == bool(p_value)
+    assert ("99 permutations of the units' labels within" in render_methods(summary)) == bool(
+        p_value
+    )
+
+
+@pytest.mark.parametrize(
+    ("auc", "p_value", "expected"),
+    [
+        (Rate(0.55, 0.4, 0.7), 0.2, "No evidence of signal"),
+        (Rate(0.55, 0.4, 0.7), None, "The confidence intervals cannot tell"),
+        (Rate(0.3, 0.2, 0.4), 0.2, "The confidence intervals cannot tell"),
+        (Rate(0.7, 0.6, 0.8), 0.2, None),
+    ],
+)
+def test_no_evidence_needs_a_test_and_no_class_whose_auc_differs_from_chance(
+    make_summary, auc, p_value, expected
+):
+    aucs, analysis = [Rate(0.5, 0.4, 0.6), auc], make_analysis(p_value)
+    summary = make_summary(estimate=CHANCE_ESTIMATE, class_aucs=aucs, analysis=analysis)
+    warning = get_statements(summary).get(WARNING)
+    assert warning.startswith(expected) if expected else warning is None
 
 
 @pytest.mark.parametrize(
@@ -191,7 +213,7 @@ def test_permutation_test_decides_the_warning_and_features_are_always_listed(
 def test_confounder_warning_names_the_option_that_applies(
     make_summary, source, can_group, normalize, option
 ):
-    confounder = Confounder(name="my plate", source=source, error=8, p_value=0, can_group=can_group)
+    confounder = Confounder(name="my plate", source=source, p_value=0, can_group=can_group)
     summary = make_summary({"normalize": normalize}, analysis=make_analysis(0.01, (confounder,)))
     [warning] = collect_findings(summary).warnings
     assert (warning.kind, warning.columns, warning.option) == ("confounder", ("my plate",), option)
@@ -221,19 +243,19 @@ def test_methods_sentence_appears_only_if_it_ran(make_summary, run_fields, phras
         ({"auc_estimate": Rate(0.9126, 0.8, 0.95)}, AUC, "0.913 (95% CI 0.800 to 0.950)"),
         ({"confusion_matrix": CONFUSION_MATRIX}, CONFUSION, "'elm' and 'oak', with 5 of the 6"),
         (
-            {"find_univariate_predictors": lambda: {"outcome": 4.0}},
+            {"find_leaking_features": lambda: ["outcome"]},
             LEAKAGE,
-            "'outcome' alone does as well as the model.",
+            "'outcome' is nearly the label",
         ),
         (
-            {"find_univariate_predictors": lambda: {"a": 4.0, "b": 3.0}},
+            {"find_leaking_features": lambda: ["a", "b"]},
             LEAKAGE,
-            "Each of 'a', 'b' alone does as well as the model.",
+            "Each of 'a', 'b' is nearly the label",
         ),
         (
             {"find_better_boosting": lambda: [(Estimate(1.2, 0.5, 3.0, 66.7), 0.02)]},
             BOOSTING,
-            "boosting has 3.8 points less error (p = 0.02",
+            "boosting has 1.2%, against 5.0% (p = 0.02",
         ),
     ],
     ids=["auc", "confusion", "one leaking feature", "two leaking features", "boosting"],
@@ -265,7 +287,9 @@ def test_signature_is_the_smallest_size_that_does_as_well_as_all_features(
     # Two features cannot tell three classes apart as well as their three markers do.
     assert stored_summary.signature is stored_summary.sparse_result is large
     text = get_statements(stored_summary)[SIGNATURE]
-    assert "sizes tried: 2 and 4" in text and "f0 (100), f1 (100), f2 (100)" in text
+    assert "sizes tried: 2 and 4" in text and "within one standard error" in text
+    important = get_statements(stored_summary)[IMPORTANCES]
+    assert all(f"{name} (100%)" in important for name in ("f0", "f1", "f2"))
     assert collect_findings(stored_summary).signature[:3] == ("f0", "f1", "f2")
     summary = make_summary(sufficient_signatures=[], sparse_result=large)
     assert get_statements(summary)[SIGNATURE].startswith("No size tried (2 and 4)")
@@ -294,18 +318,23 @@ def test_dimension_and_reduction_statements_need_a_reduced_candidate(make_summar
         (1, 0.04, LOW_ERROR_ESTIMATE, "No, it costs accuracy"),
         (-1, 0.06, LOW_ERROR_ESTIMATE, "No clear gain or loss"),
         (1, 0.06, LOW_ERROR_ESTIMATE, "No clear gain or loss"),
-        (-1, 0.04, CHANCE_ESTIMATE, "No clear gain or loss"),
     ],
 )
 def test_reduction_verdict_follows_sign_and_significance(
-    make_summary, results, error_difference, p_value, estimate, verdict
+    make_summary, error_difference, p_value, estimate, verdict
 ):
-    unreduced = results["none", 6]
-    error = unreduced.estimate.value + error_difference
-    summary = make_summary(estimate=estimate, test_reduction=lambda: (error, unreduced, p_value))
-    text = get_statements(summary)[REDUCTION]
-    assert text.startswith(f"{verdict}: {error_difference:+.1f} points")
-    assert f"Gaussian SVM (p = {p_value}" in text
+    comparison = 10 + error_difference, 10, p_value
+    text = get_statements(make_summary(estimate=estimate, reduction_comparison=comparison))[
+        REDUCTION
+    ]
+    assert text.startswith(f"{verdict}: {10 + error_difference}.0% when selecting among reduced")
+    assert f"10.0% among unreduced ones (p = {p_value}" in text
+
+
+def test_statements_that_would_say_nothing_are_omitted(make_summary, results):
+    assert REDUCTION not in get_statements(make_summary(estimate=CHANCE_ESTIMATE))
+    unreduced = {"best": results["none", 6], "equivalent": []}
+    assert DIMENSIONS not in get_statements(make_summary(selection_fields=unreduced))
 
 
 VALIDATION_PHRASES = {
@@ -313,7 +342,7 @@ VALIDATION_PHRASES = {
     "test set": "37 held-out test samples",
     "agreement": "5 of 5 outer folds selected",
     "disagreement": "most often selected LDA to 1 dimension",
-    "block folds": "count 10 blocks",
+    "block folds": "The folds are contiguous blocks",
     "block validation set": "Validation used contiguous blocks",
     "custom estimator": "Custom estimators are not stored",
     "incomplete": "2 configurations did not finish",

@@ -62,7 +62,7 @@ def test_feature_that_encodes_label_is_reported_as_leakage(leaked_values):
     frame = make_noise_frame(np.arange(150) % 2).assign(outcome=leaked_values * 75)
     summary = summarize_run(frame, **FAST_OPTIONS)
     assert summary.estimate.beats_baseline
-    assert list(summary.find_univariate_predictors()) == ["outcome"]
+    assert summary.find_leaking_features() == ["outcome"]
 
 
 def test_jointly_predictive_features_are_not_reported_as_leakage():
@@ -70,7 +70,15 @@ def test_jointly_predictive_features_are_not_reported_as_leakage():
     frame.iloc[:, :6] += 1.2 * frame[["kind"]].to_numpy()
     summary = summarize_run(frame, **FAST_OPTIONS)
     assert summary.estimate.beats_baseline
-    assert summary.find_univariate_predictors() == {}
+    assert summary.find_leaking_features() == []
+
+
+def test_feature_that_is_merely_as_good_as_the_model_is_not_reported_as_leakage():
+    frame = make_noise_frame(np.arange(200) % 2)
+    frame["f0"] += 2.5 * frame.kind
+    summary = summarize_run(frame, **FAST_OPTIONS)
+    assert summary.analysis.univariate_errors[0] <= summary.estimate.value + 1
+    assert summary.find_leaking_features() == []
 
 
 def test_collinear_noise_features_get_low_importance():
@@ -86,14 +94,14 @@ def test_collinear_noise_features_get_low_importance():
     assert features.importance["cm"] < 0.3
 
 
-def test_reduction_and_boosting_are_compared_with_best_unreduced_model():
+def test_boosting_is_compared_with_the_selected_model_and_is_no_baseline_for_reducing():
     frame = make_noise_frame(np.zeros(600), 10)
     frame["kind"] = np.floor(frame.f0 * 2) % 2  # stripes along one feature
     summary = summarize_run(frame, label="kind", reducers="lda", dims=1)
-    reduced_error, unreduced, p_value = summary.test_reduction()
-    assert unreduced.classifier == "boosting"
-    assert reduced_error > unreduced.estimate.value and p_value < SIGNIFICANCE_LEVEL
-    assert [estimate for estimate, _ in summary.find_better_boosting()] == [unreduced.estimate]
+    [boosting] = (result for result in summary.unreduced if result.classifier == "boosting")
+    _, unreduced_error, p_value = summary.reduction_comparison
+    assert unreduced_error > boosting.estimate.value + 10 and p_value > SIGNIFICANCE_LEVEL
+    assert [estimate for estimate, _ in summary.find_better_boosting()] == [boosting.estimate]
     with pytest.raises(reproduce.errors.ReproduceError, match=r"^boosting .* not stored"):
         reproduce.load("frame", classifier="boosting")
 
@@ -128,7 +136,7 @@ def test_report_attributes_its_estimates_and_states_fold_count(cli):
     error_note, importance_note, *_ = (note.text for note in make_summary_section(summary).notes)
     assert error_note in page and f"{summary.estimate.value:.1f}%" in error_note
     assert importance_note in page
-    assert "how much the selected models rely on a feature" in importance_note
+    assert "mean absolute attribution in the selected models" in importance_note
     assert "on one axis of the recommended model." in importance_note
 
 

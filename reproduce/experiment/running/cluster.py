@@ -5,18 +5,19 @@ import threading
 import uuid
 import warnings
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from functools import partial
 from queue import Empty, SimpleQueue
+from typing import Any
 
 from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 from distributed.comm import resolve_address
 
 from reproduce.errors import ReproduceError, format_exception
 from reproduce.experiment.methods.registry import METHODS
-from reproduce.experiment.running.task_queue import Batch, BatchResult, TaskQueue
+from reproduce.experiment.running.task_queue import Batch, BatchResult, DatasetFunction, TaskQueue
 from reproduce.io.dataset import Dataset
 from reproduce.model_selection.task import EVALUATION_REVISION
 from reproduce.storage.records import Record
@@ -47,11 +48,16 @@ def _compute_records(
     if not is_compatible or batch.tasks[0].assignment.revision != EVALUATION_REVISION:
         reason = "the worker has another release of reproduce. Install the same everywhere."
         return BatchResult(batch, {task.key: reason for task in batch.tasks}), []
+    records: list[Record] = []
+    compute = partial(compute_batch, batch, stored=stored, save_record=records.append)
+    return BatchResult(batch, _call_in_worker(compute, batch.dataset, plugin)), records
+
+
+def _call_in_worker(function: DatasetFunction, dataset: str, plugin: str) -> Any:
     installed = get_worker().plugins[plugin]
     assert isinstance(installed, _DatasetPlugin)
-    dataset, records = installed.datasets[batch.dataset], list[Record]()
     with _WORKER_LOCK:
-        return BatchResult(batch, compute_batch(batch, dataset, stored, records.append)), records
+        return function(installed.datasets[dataset])
 
 
 class ClusterExecutor:
@@ -81,12 +87,18 @@ class ClusterExecutor:
         while pending or running:
             n_workers = self._count_workers()
             while pending and len(running) < n_workers:
-                future = self._submit_batch(pending[0])
+                stored = self._queue.load_reusable_records(pending[0])
+                future = self._submit_call(_compute_records, pending[0], stored)
                 running[future] = pending.popleft()
                 future.add_done_callback(done.put)
             with suppress(Empty):
                 future = done.get(timeout=1)
                 yield self._collect_result(future, running.pop(future))
+
+    def call_functions(self, functions: Sequence[DatasetFunction], dataset: str) -> list[Any]:
+        self._count_workers()  # says so if there is none to wait for
+        futures = [self._submit_call(_call_in_worker, function, dataset) for function in functions]
+        return [future.result() for future in futures]
 
     @contextmanager
     def _report_connection_errors(self) -> Iterator[None]:
@@ -111,16 +123,14 @@ class ClusterExecutor:
         self._last_message = message
         return len(threads)
 
-    def _submit_batch(self, batch: Batch) -> Future:
-        stored = self._queue.load_reusable_records(batch)
+    def _submit_call(self, function: Callable[..., Any], *arguments: Any) -> Future:
+        """Start `function(*arguments, plugin)` on a worker that has received the data sets."""
         with self._report_connection_errors():
             if self._unsent:
                 self._client.register_plugin(self._unsent, name=self._plugin)
                 self._unsent = None
             # Bound beforehand, as Dask would take the arguments apart in search of its own tasks.
-            return self._client.submit(
-                partial(_compute_records, batch, stored, self._plugin), pure=False
-            )
+            return self._client.submit(partial(function, *arguments, self._plugin), pure=False)
 
     def _collect_result(self, future: Future, batch: Batch) -> BatchResult:
         with self._report_connection_errors():

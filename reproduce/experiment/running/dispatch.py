@@ -1,14 +1,14 @@
 """Computing a queue's missing tasks, with retries. The executors are imported on demand."""
 
 import threading
-from collections.abc import Callable
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from reproduce.errors import ReproduceError
-from reproduce.experiment.planning.planner import Plan
 from reproduce.experiment.running.interrupts import defer_interrupts
-from reproduce.experiment.running.task_queue import Batch, TaskQueue
+from reproduce.experiment.running.task_queue import Batch, DatasetFunction, TaskQueue
 
 if TYPE_CHECKING:
     from reproduce.experiment.running.cluster import ClusterExecutor
@@ -18,39 +18,48 @@ if TYPE_CHECKING:
 # `run_batches` starts batches in order, and closing its generator abandons those that still run.
 # A batch fails after it has lost its worker `max_attempts` times.
 Executor: TypeAlias = "SerialExecutor | ProcessExecutor | ClusterExecutor"
-Caller = Callable[[Callable[[Plan], Any], Plan], Any]
 # joblib has one pool of workers for the process, so runs in several threads use it in turn.
 _LOCAL_LOCK = threading.Lock()
 
 
-def execute_tasks(
-    queue: TaskQueue, *, jobs: int | None, scheduler: str | None, on_done: Callable[[Batch], None]
-) -> Caller:
-    """Compute the missing tasks on a Dask `scheduler`, or else in `jobs` local processes.
+class Dispatcher(ExitStack):
+    """Sends work to a Dask `scheduler`, or else to `jobs` local processes.
 
-    Return what calls a function of a plan in one of those processes, or else in this one.
+    The workers start when they are first needed, and are released when this context ends.
     """
-    call_in_worker = None
-    if batches := queue.make_batches():
-        # Unavailable data or an unreachable cluster stops the run here, before any write.
-        plans = {plan.run.dataset: plan for plan in queue.plans}
-        names = dict.fromkeys(batch.dataset for batch in batches)
-        datasets = {name: plans[name].load_dataset() for name in names}
-        with (
-            _LOCAL_LOCK if scheduler is None else nullcontext(),
-            closing(_create_executor(jobs, scheduler, datasets, queue)) as executor,
-            queue.store.mark_in_use(),
-        ):
-            queue.save_runs()
-            _run_with_retries(batches, executor, queue, on_done)
-        call_in_worker = getattr(executor, "call_function", None)
-    queue.save_runs(is_finished=True)
 
-    def call_function(function: Callable[[Plan], Any], plan: Plan) -> Any:
-        with _LOCAL_LOCK:
-            return call_in_worker(function, plan) if call_in_worker else function(plan)
+    def __init__(self, queue: TaskQueue, jobs: int | None, scheduler: str | None) -> None:
+        super().__init__()
+        self.queue, self._jobs, self._scheduler = queue, jobs, scheduler
 
-    return call_function
+    @cached_property
+    def _executor(self) -> Executor:
+        # A user's table is in memory already. A paper's data is loaded only if a task needs it.
+        names = {task.assignment.dataset for task in self.queue.missing_tasks}
+        plans = {
+            p.run.dataset: p for p in self.queue.plans if p.run.schema or p.run.dataset in names
+        }
+        datasets = {name: plan.load_dataset() for name, plan in plans.items()}
+        if self._scheduler is None:
+            self.enter_context(_LOCAL_LOCK)
+        executor = _create_executor(self._jobs, self._scheduler, datasets, self.queue)
+        self.callback(executor.close)
+        return executor
+
+    def execute_tasks(self, on_done: Callable[[Batch], None]) -> None:
+        """Compute and store the queue's missing tasks. `on_done` receives each finished batch."""
+        queue = self.queue
+        if batches := queue.make_batches():
+            # Unavailable data or an unreachable cluster stops the run here, before any write.
+            executor = self._executor
+            with queue.store.mark_in_use():
+                queue.save_runs()
+                _run_with_retries(batches, executor, queue, on_done)
+        queue.save_runs(is_finished=True)
+
+    def call_functions(self, functions: Sequence[DatasetFunction], dataset: str) -> list[Any]:
+        """Call each function in a worker, on the data set of that name, and return the results."""
+        return self._executor.call_functions(functions, dataset)
 
 
 def _create_executor(

@@ -6,23 +6,21 @@ import signal
 import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from joblib import Parallel, cpu_count, delayed, effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
 
 from reproduce.errors import ReproduceError, format_exception
-from reproduce.experiment.planning.planner import Plan
 from reproduce.experiment.running.interrupts import defer_interrupts
-from reproduce.experiment.running.task_queue import Batch, BatchResult, TaskQueue
+from reproduce.experiment.running.task_queue import Batch, BatchResult, DatasetFunction, TaskQueue
 from reproduce.garbage_collection import reduce_garbage_collection
 from reproduce.io.dataset import Dataset
 from reproduce.model_selection.task import FoldAssignment, Step
@@ -35,9 +33,8 @@ if TYPE_CHECKING:
 _COMPILE_NOTICE = (
     "Compiling the numerical loops, which takes under a minute. Later runs reuse them."
 )
-Result = TypeVar("Result")
 Caches = dict[FoldAssignment, "FitCache"]
-_DATASETS: dict[str, Dataset] = {}  # in a worker, by digest
+_DATASETS: dict[str, Dataset] = {}  # in a worker, by name
 _CACHES: Caches = {}  # in a worker
 
 
@@ -48,7 +45,7 @@ def create_local_executor(
     with warnings.catch_warnings(action="ignore"), parallel_config("loky"):
         if getattr(get_active_backend()[0], "uses_threads", False) or effective_n_jobs(2) <= 1:
             return SerialExecutor(datasets, queue)
-    return ProcessExecutor(min(jobs or cpu_count(), len(queue.make_batches())), datasets, queue)
+    return ProcessExecutor(jobs or cpu_count(), datasets, queue)
 
 
 def _compute_records(
@@ -79,6 +76,9 @@ class SerialExecutor:
                 _compute_records(batch, dataset, stored, queue.store, queue.force, self._caches),
             )
 
+    def call_functions(self, functions: Sequence[DatasetFunction], dataset: str) -> list[Any]:
+        return [function(self._datasets[dataset]) for function in functions]
+
     def close(self) -> None:
         pass
 
@@ -97,14 +97,14 @@ def _start_worker(parent_sentinel: Connection, datasets: dict[str, Dataset]) -> 
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C, the driver ends its workers
     threading.Thread(target=exit_with_parent, daemon=True).start()
-    _DATASETS.update({dataset.digest: dataset for dataset in datasets.values()})
+    _DATASETS.update(datasets)
     # joblib replaces a worker that grows after its first task, so the methods are loaded before.
     reduce_garbage_collection()
     import_module("reproduce.experiment.running.worker")
 
 
-def _get_worker_dataset(digest: str) -> Dataset:
-    return _DATASETS[digest]
+def _call_in_worker(function: DatasetFunction, dataset: str) -> Any:
+    return function(_DATASETS[dataset])
 
 
 def _compile_in_worker(steps: list[Step], n_classes: int, cache_only: bool) -> bool:
@@ -116,7 +116,7 @@ def _compile_in_worker(steps: list[Step], n_classes: int, cache_only: bool) -> b
 def _compute_in_worker(
     index: int, batch: Batch, stored: list[Record], results_dir: Path, force: bool
 ) -> tuple[int, dict[str, str]]:
-    dataset = _get_worker_dataset(batch.tasks[0].assignment.digest)
+    dataset = _DATASETS[batch.dataset]
     return index, _compute_records(batch, dataset, stored, Store(results_dir), force, _CACHES)
 
 
@@ -125,8 +125,9 @@ class ProcessExecutor:
 
     max_attempts = 3
 
-    def __init__(self, n_workers: int, datasets: dict[str, Dataset], queue: TaskQueue) -> None:
-        self._n_workers, self._datasets, self._queue = n_workers, datasets, queue
+    def __init__(self, max_workers: int, datasets: dict[str, Dataset], queue: TaskQueue) -> None:
+        self._max_workers, self._datasets, self._queue = max_workers, datasets, queue
+        self._n_workers = min(max_workers, len(queue.make_batches()))
         self._is_compiled = False
         self._other_threads = set(threading.enumerate())
 
@@ -136,7 +137,7 @@ class ProcessExecutor:
             running: set[int] = set()
             try:
                 with ExitStack() as stack:
-                    parallel = self._start_workers(stack)
+                    parallel = self._start_workers(stack, "generator_unordered")
                     self._compile_loops(parallel, batches)
                     results = parallel(self._iter_calls(batches, pending, running))
                     stack.callback(results.close)
@@ -153,14 +154,11 @@ class ProcessExecutor:
                     thread.join(timeout=1)
                 raise
 
-    def call_function(self, function: Callable[[Plan], Result], plan: Plan) -> Result:
-        """Call `function` in a worker, which has already imported the numerical libraries."""
-        plan = replace(plan, configurations=())
-        if plan.run.dataset in self._datasets:
-            plan = replace(plan, load_dataset=partial(_get_worker_dataset, plan.run.digest))
+    def call_functions(self, functions: Sequence[DatasetFunction], dataset: str) -> list[Any]:
+        self._n_workers = min(self._max_workers, max(self._n_workers, len(functions)))
         with ExitStack() as stack:
-            [result] = self._start_workers(stack)([delayed(function)(plan)])
-        return result
+            parallel = self._start_workers(stack, "generator")
+            return list(parallel(delayed(_call_in_worker)(f, dataset) for f in functions))
 
     def _compile_loops(self, parallel: Parallel, batches: list[Batch]) -> None:
         """Compile the reducers in one worker and the classifiers in another, once."""
@@ -192,7 +190,7 @@ class ProcessExecutor:
             stored = queue.load_reusable_records(batch)
             yield delayed(_compute_in_worker)(index, batch, stored, results_dir, queue.force)
 
-    def _start_workers(self, stack: ExitStack) -> Parallel:
+    def _start_workers(self, stack: ExitStack, return_as: str) -> Parallel:
         """Start the workers, and wait for one. Ctrl-C waits too, as it would break their start."""
         stack.enter_context(warnings.catch_warnings())
         # joblib warns when it replaces a worker that has grown, and when tasks are abandoned.
@@ -205,7 +203,7 @@ class ProcessExecutor:
             pre_dispatch=self._n_workers,
             batch_size=1,
             max_nbytes=None,
-            return_as="generator_unordered",
+            return_as=return_as,
             initializer=_start_worker,
             initargs=(_open_parent_sentinel()[0], self._datasets),
         )

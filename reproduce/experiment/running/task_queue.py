@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,6 +13,11 @@ from reproduce.experiment.planning.planner import Plan
 from reproduce.model_selection.task import Step, Task
 from reproduce.storage.records import DONE, FAILED, PENDING, Configuration, Record, Repeat, Run
 from reproduce.storage.store import DamagedFileError, Store
+
+if TYPE_CHECKING:
+    from reproduce.io.dataset import Dataset
+
+DatasetFunction = Callable[["Dataset"], Any]  # work for a worker, other than a batch
 
 
 @dataclass(frozen=True)

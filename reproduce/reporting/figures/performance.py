@@ -156,7 +156,7 @@ def make_permutation_figure(summary: Summary) -> Figure | None:
     if not (test := summary.permutation_test):
         return None
     title = f"Permutation test, {format_p_value(test.p_value)}"
-    plot = partial(_plot_null_distribution, test, _format_source(summary))
+    plot = partial(_plot_null_distribution, test)
     caption = (
         f"The balanced errors under {len(test.null_errors):,} permutations of the labels. A real "
         "signal puts the observed error to their left."
@@ -164,9 +164,9 @@ def make_permutation_figure(summary: Summary) -> Figure | None:
     return _make_figure(summary, "permutations", Panel(title, plot), caption)
 
 
-def _plot_null_distribution(test: PermutationTest, source: str, axes: Axes) -> None:
+def _plot_null_distribution(test: PermutationTest, axes: Axes) -> None:
     axes.hist(test.null_errors, "sturges", color="#aab4be", label="permuted labels")
-    label = f"observed: {test.observed:.1f}% ({source})"
+    label = f"true labels: {test.observed:.1f}%"
     axes.axvline(test.observed, color=COLORS[5], linewidth=2, label=label)
     axes.set(xlabel="balanced error (%)", ylabel="permutations")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))

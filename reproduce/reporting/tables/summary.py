@@ -10,20 +10,24 @@ from reproduce.experiment.names import (
     format_reducer,
     format_run_title,
 )
-from reproduce.experiment.results import CVResult
 from reproduce.reporting.figures.figure import shorten_label
 from reproduce.reporting.summary_text import format_command
 from reproduce.reporting.tables.metrics import make_metrics_table
 from reproduce.reporting.tables.model import ABSENT, Cell, Note, Row, Section, Table, make_run_slug
 from reproduce.stats.estimates import ERROR
 from reproduce.tabular.exports import make_feature_table
-from reproduce.tabular.summary import Summary, get_selection_frequencies
+from reproduce.tabular.summary import Summary
 
 _MAX_MATRIX_CLASSES, _MAX_CONFUSIONS = 12, 10
-_MAX_FEATURES, _MAX_SIGNATURE_FEATURES = 20, 50
+_MAX_FEATURES = 20
+_PREPROCESSED_TABLE = (
+    "If the table was oversampled, imputed by class or filtered by a test on the labels before "
+    "this run, these errors are too low, even on pure noise, and the run cannot detect that."
+)
 # By column of columns.csv: its heading and format.
 _FEATURE_COLUMNS = {
     "importance": ("Importance", ".2f"),
+    "selection_frequency": ("Selected", ".0%"),
     "weight": ("Weight", ".2f"),
     "folds": ("Folds", "d"),
     "loading_1": ("Loading 1", "+z.2g"),
@@ -78,29 +82,6 @@ def _make_feature_table(summary: Summary) -> Table:
     return Table(name, "The most important features", ["Feature"], header, rows)
 
 
-def _make_signature_table(summary: Summary, reported: CVResult) -> Table:
-    """Make a column for each size, and a row for each feature of the `reported` signature."""
-    signatures, rows = summary.signatures, []
-    if summary.full_result:
-        cells = [Cell("yes" if r in summary.sufficient_signatures else "no") for r in signatures]
-        rows.append(Row(["as good as all features"], cells))
-    indices = reported.arrays.selected_features[:_MAX_SIGNATURE_FEATURES]
-    columns = [(r.arrays.selected_features, get_selection_frequencies(r)) for r in signatures]
-    for index, name in zip(indices, summary.get_feature_names(indices), strict=True):
-        cells = [
-            Cell("yes" if index in selected else "no")
-            if frequencies is None
-            else Cell(f"{frequencies[index]:.0%}", bold=index in selected)
-            for selected, frequencies in columns
-        ]
-        rows.append(Row([name], cells, has_rule=bool(rows) and index == indices[0]))
-    caption = f"Where the features of the signature of {reported.max_features} were selected"
-    header = [str(result.max_features) for result in signatures]
-    return Table(
-        f"{make_run_slug(summary.run)}-selected", caption, ["Signature size"], header, rows
-    )
-
-
 def _explain_estimates(summary: Summary) -> str:
     """Explain why the nested error and the recommended model's may differ, and which to quote."""
     subject = f"The {summary.estimate.value:.1f}% above, the metrics and the confusion matrix"
@@ -117,14 +98,19 @@ def _explain_estimates(summary: Summary) -> str:
 def _explain_features(summary: Summary, header: list[str]) -> Iterator[str]:
     if summary.analysis:
         yield (
-            "Importance is how much the selected models rely on a feature to predict test samples, "
-            "relative to the first."
+            "Importance is a feature's mean absolute attribution in the selected models' "
+            "predictions for test samples, relative to the first feature's."
         )
     elif result := summary.linear_result:
         measure = "its correlation with the scores, from 0 to 1, averaged over the fits"
         if result.arrays.importance_measure == "coefficient":
             measure = "how far one standard deviation of it moves a sample in the projection"
         yield f"A feature's weight in {format_reducer(result)} is {measure}."
+    if "Selected" in header and (sparse := summary.sparse_result):
+        yield (
+            f"“Selected” is the fraction of outer folds whose signature of {sparse.max_features} "
+            "features included it."
+        )
     if "Folds" in header:
         yield "“Folds” counts those that selected it, or ranked it in the top ten."
     if "Loading 1" in header:
@@ -149,15 +135,7 @@ def make_summary_section(summary: Summary) -> Section:
     )
     if features.rows:
         notes.append(Note(" ".join(_explain_features(summary, features.header))))
-    if reported := summary.sparse_result:
-        tables.append(_make_signature_table(summary, reported))
-        text = "“As good as all features” means within one standard error, in validation."
-        if get_selection_frequencies(reported) is not None:
-            text += (
-                " A percentage counts the outer folds that selected the feature, and is bold if "
-                "the final model did. A rarely selected feature could have been another."
-            )
-        notes.append(Note(text))
+    notes.append(Note(_PREPROCESSED_TABLE))
     if summary.probabilities is not None:
         command = format_command(summary, "export", "DIRECTORY")
         notes.append(Note("Write all features, samples and metrics as files with", command))

@@ -1,61 +1,100 @@
-"""Computing an analysis: a pure function of the data and the selection, on one BLAS thread."""
+"""Computing an analysis, as parts that run side by side in the workers.
 
+Each part is a pure function of the data. This module imports none of them, because they need
+scikit-learn, and the process that only coordinates them would take a second to load that.
+"""
+
+import pkgutil
 import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
-import numpy as np
-from scipy import sparse
-from scipy.stats import false_discovery_control
-from sklearn.preprocessing import normalize
+from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from reproduce.experiment.methods.registry import METHODS
 from reproduce.experiment.results import CVResult
 from reproduce.experiment.selection import ModelSelection
-from reproduce.io.dataset import Dataset, Matrix
-from reproduce.model_selection.fit_cache import FitCache
-from reproduce.model_selection.splitters import Split, split_outer
-from reproduce.model_selection.task import CVSpec, FoldAssignment, Params, Step, Task
-from reproduce.numerics.compiled import Array
-from reproduce.preprocessing.preprocessor import NUMBER, Preprocessor
-from reproduce.stats.estimates import BALANCED
-from reproduce.stats.permutation import select_test_unit
-from reproduce.stats.predictions import pool_losses
-from reproduce.stats.univariate import compute_associations, compute_univariate_errors
-from reproduce.tabular.analysis.confounders import find_confounders
-from reproduce.tabular.analysis.importance import compute_fold_importances, scale_importances
-from reproduce.tabular.analysis.permutation_test import run_permutation_test
-from reproduce.tabular.analysis.results import Analysis
+from reproduce.io.dataset import Dataset
+from reproduce.model_selection.splitters import drop_untestable_classes
+from reproduce.model_selection.task import CVSpec, FoldAssignment, Params, Step, Task, derive_seed
+from reproduce.stats.design import StudyDesign
+from reproduce.tabular.analysis.results import Analysis, PermutationTest
+
+# Calls each function on the data, in parallel, and returns the results in order.
+Caller = Callable[[Sequence[Callable[[Dataset], Any]]], list[Any]]
+
+_DEFAULT_REFITTED_COUNT, _DEFAULT_FIXED_COUNT = 99, 199  # permutations
+_PERMUTATIONS_PER_PART = 10
+# A default test is run up to this cost, in permutations × samples × dimensions × classes.
+_MAX_DEFAULT_COST = 2_500_000
+# A method above this complexity is iterative, and counts as so many times as costly.
+_MAX_DIRECT_COMPLEXITY, _ITERATIVE_COST_FACTOR = 2, 10
 
 
 def compute_analysis(
-    dataset: Dataset,
-    selection: ModelSelection,
-    reference: CVResult | None,
-    n_permutations: int | None,
+    dataset: Dataset, selection: ModelSelection, n_permutations: int | None, call_functions: Caller
 ) -> Analysis:
-    """Analyze the first repeat of `selection`. Any `reference` completes the importances."""
-    run = selection.best.run
-    task = _restore_task(selection.best, selection.best.repeats[0].params)
-    fit_cache = FitCache(dataset, task.assignment)
-    error = pool_losses(selection.predictions, run.metric).mean
-    estimate = selection.best.estimate._replace(value=error)
-    categorical = [i for i, name in enumerate(dataset.features) if name in dataset.categories]
-    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        X = _normalize_samples(dataset.X_train, categorical, run.normalize)
-        associations = compute_associations(X, dataset.y_train, dataset.groups, categorical)
-        return Analysis(
-            importances=_compute_importances(fit_cache, task, selection, reference),
-            **associations._asdict(),
-            q_values=false_discovery_control(associations.p_values),
-            univariate_errors=_compute_feature_errors(fit_cache, task, categorical, run.normalize),
-            univariate_unit=select_test_unit(dataset.y_train, dataset.groups),
-            permutation_test=run_permutation_test(
-                fit_cache, task, selection.predictions[0], n_permutations
-            ),
-            confounders=find_confounders(dataset, run, task.assignment, estimate),
+    """Return the analysis of the first repeat of `selection`.
+
+    If `n_permutations` is None, the permutation test is run only if it is cheap.
+    """
+    best, predictions = selection.best, selection.predictions[0]
+    task = _restore_task(best, best.repeats[0].params)
+    fold_tasks = [
+        _restore_task(result, result.repeats[0].fold_params[fold])
+        for fold, result in enumerate(selection.fold_best[: predictions.outer_folds.max() + 1])
+    ]
+    is_refitted, tested = task.test_scheme == "every fold", drop_untestable_classes(dataset)
+    design = StudyDesign(tested.y_train, tested.groups) if is_refitted else predictions.design
+    count = _DEFAULT_REFITTED_COUNT if is_refitted else _DEFAULT_FIXED_COUNT
+    count = count if n_permutations is None else n_permutations
+    seeds = list(design.iter_permutation_seeds(count, derive_seed(best.run.seed, "permutation")))
+    if n_permutations is None and is_refitted and _is_costly(tested, task, len(seeds)):
+        seeds = []
+    all_seeds = [None, *seeds] if seeds else []  # None stands for the true labels
+    size = max(_PERMUTATIONS_PER_PART, len(seeds) // 100)
+    parts: list[tuple[Any, ...]] = [
+        ("importance:compute_importances", fold_tasks),
+        ("features:analyze_features", best.run),
+        *(
+            ("permutation_test:score_permutations", task, predictions, all_seeds[i : i + size])
+            for i in range(0, len(all_seeds), size)
+        ),
+    ]
+    importances, analysis, *errors = call_functions([partial(_compute_part, *p) for p in parts])
+    if errors:
+        observed, *null_errors = (error for part in errors for error in part)
+        test = PermutationTest(
+            observed=observed,
+            null_errors=tuple(null_errors),
+            p_value=(1 + sum(error <= observed for error in null_errors)) / (1 + len(seeds)),
+            scheme=design.scheme,
+            null_model="selected" if is_refitted else "fixed",
+            is_exhaustive=len(seeds) < count,
         )
+        analysis = replace(analysis, permutation_test=test)
+    return replace(analysis, importances=importances)
+
+
+def _compute_part(name: str, *arguments: Any) -> Any:
+    """Call the function "module:name" of this package, on one BLAS thread."""
+    function = pkgutil.resolve_name(f"{__package__}.{name}")
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        return function(*arguments)
+
+
+def _is_costly(dataset: Dataset, task: Task, n_permutations: int) -> bool:
+    """Return whether cross-validating `task` so many times is too slow for a default run."""
+    (n_samples, n_dimensions), steps = dataset.X_train.shape, task.steps[1:]
+    if steps[0].method.is_rotation_invariant:  # it then works in the span of the samples
+        n_dimensions = min(n_dimensions, n_samples)
+    n_dimensions = max(n_dimensions, n_samples // 4)  # which allows for a kernel matrix
+    cost = n_permutations * n_samples * n_dimensions * len(dataset.classes)
+    is_iterative = any(step.method.complexity > _MAX_DIRECT_COMPLEXITY for step in steps)
+    return cost * (_ITERATIVE_COST_FACTOR if is_iterative else 1) > _MAX_DEFAULT_COST
 
 
 def _restore_task(result: CVResult, params: Params) -> Task:
@@ -80,57 +119,3 @@ def _restore_task(result: CVResult, params: Params) -> Task:
         classifier=stored["classifier"] and restore_step(stored["classifier"]),
         tuning_classifier=None,
     )
-
-
-def _compute_importances(
-    fit_cache: FitCache, task: Task, selection: ModelSelection, reference: CVResult | None
-) -> Array:
-    splits = split_outer(task, fit_cache.folds)
-
-    def measure_fold(result: CVResult, params: Params, split: Split) -> Array:
-        task = _restore_task(result, params)
-        spec = task.make_spec({}, task.classifier, excluded_folds=split.excluded_folds)
-        return compute_fold_importances(fit_cache, spec, split)
-
-    selected = [
-        measure_fold(result, result.repeats[0].fold_params[fold], splits[fold])
-        for fold, result in enumerate(selection.fold_best[: len(splits)])
-    ]
-    if reference is None:  # the folds may select different models, and each counts the same
-        return scale_importances(normalize(selected).mean(axis=0))
-    # The lower quartile omits what only some signatures picked up by chance. The reference is not
-    # tuned, as a stronger penalty would stop it from telling correlated features apart.
-    unrestricted = normalize([measure_fold(reference, {}, split) for split in splits]).mean(axis=0)
-    stable = np.quantile(selected, 0.25, axis=0)
-    return scale_importances(scale_importances(unrestricted) + scale_importances(stable))
-
-
-def _normalize_samples(X: Matrix, categorical: list[int], method: str | None) -> Matrix:
-    """Apply `--normalize` and nothing else. Categories and missing values stay as they are."""
-    if method is None:
-        return X
-    preprocessor = Preprocessor(categorical, standardise=False, normalize=method)
-    outputs = preprocessor.fit_transform(X)
-    if sparse.issparse(X):
-        return outputs
-    is_number, normalized = preprocessor.category_codes_ == NUMBER, X.astype(float)
-    normalized[:, preprocessor.sources_[is_number]] = outputs[:, is_number]
-    return np.where(np.isnan(X), np.nan, normalized)
-
-
-def _compute_feature_errors(
-    fit_cache: FitCache, task: Task, categorical: list[int], method: str | None
-) -> Array:
-    """Return each feature's own error on the samples that tested the model."""
-    dataset = fit_cache.dataset
-    if sparse.issparse(dataset.X_train):
-        return np.full(len(dataset.features), np.nan)
-    X, labels, splits = dataset.X_train, dataset.y_train, []
-    if task.test_scheme == "given":
-        X, labels = np.vstack([X, dataset.X_test]), np.append(labels, dataset.y_test)
-    for split in split_outer(task, fit_cache.folds):
-        spec = task.make_spec({}, None, excluded_folds=split.excluded_folds)
-        offset = len(dataset.y_train) if split.test_fold is None else 0
-        splits.append((fit_cache.get_indices(spec), offset + fit_cache.get_indices(spec, split)))
-    X, is_balanced = _normalize_samples(X, categorical, method), task.metric == BALANCED
-    return compute_univariate_errors(X, labels, splits, categorical, is_balanced=is_balanced)

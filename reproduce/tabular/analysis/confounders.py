@@ -11,18 +11,13 @@ from scipy import sparse
 from reproduce.io import cells
 from reproduce.io.dataset import N_FOLDS, Dataset, Matrix
 from reproduce.io.inference.columns import ROW_NAMES, SAMPLE_SHEET, is_identifier
-from reproduce.model_selection.splitters import assign_folds
-from reproduce.model_selection.task import FoldAssignment
 from reproduce.numerics.compiled import Array
-from reproduce.stats.estimates import BALANCED, Estimate
-from reproduce.stats.univariate import compute_associations, compute_univariate_errors
+from reproduce.stats.design import StudyDesign
+from reproduce.stats.univariate import compute_associations
 from reproduce.storage.records import Run
-from reproduce.tabular.analysis.results import Confounder
+from reproduce.tabular.analysis.results import CONFOUNDER_LEVEL, MIN_CONFOUNDER_EFFECT, Confounder
 
 ROW_TOTAL = "row total"
-_SIGNIFICANCE_LEVEL = 0.01
-# A column must lower the baseline's error by these fractions of it, and of what the model does.
-_MIN_GAIN, _MIN_FRACTION_OF_MODEL = 0.2, 0.5
 _MIN_GROUPS = 3
 # With fewer features than these, a total is taken to add quantities in different units.
 _MIN_COUNT_FEATURES, _MIN_INTENSITY_FEATURES = 20, 50
@@ -36,42 +31,31 @@ class _Candidate(NamedTuple):
     is_categorical: bool = False
 
 
-def find_confounders(
-    dataset: Dataset, run: Run, assignment: FoldAssignment, model: Estimate
-) -> tuple[Confounder, ...]:
-    """Check the table that was tested, as its confounders are what would flatter the `model`."""
+def find_confounders(dataset: Dataset, run: Run) -> tuple[Confounder, ...]:
+    """Return the confounders of the table that was tested, by descending effect size."""
     if len(dataset.y_test):
         X, labels, groups = dataset.X_test, dataset.y_test, dataset.test_groups
         dataset = replace(dataset, X_train=X, y_train=labels, groups=groups)
-        assignment = replace(assignment, first=None)
-    if dataset.has_contiguous_groups:  # batches may be what made them dependent
-        dataset = replace(dataset, groups=None, has_contiguous_groups=False)
+    if dataset.has_contiguous_groups:  # batches may be what made adjacent rows dependent
+        dataset = replace(dataset, groups=None)
     candidates = [*_iter_columns(dataset), *_iter_row_total(dataset, run)]
-    labels, folds = dataset.y_train, assign_folds(dataset, assignment)
-    if not candidates or folds.max() < 1:
+    design = StudyDesign(dataset.y_train, dataset.groups)
+    is_tested = design.is_testable[design.labels]
+    if not (candidates and is_tested.any()):
         return ()
-    X = np.column_stack([candidate.values for candidate in candidates])
+    # The units are compared across groups too, since the model learns from such differences.
+    design = StudyDesign(design.labels[is_tested], design.units[is_tested])
+    X = np.column_stack([candidate.values[is_tested] for candidate in candidates])
     categorical = [index for index, candidate in enumerate(candidates) if candidate.is_categorical]
-    splits = [
-        (np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(folds.max() + 1)
-    ]
-    errors = compute_univariate_errors(
-        X, labels, splits, categorical, is_balanced=run.metric == BALANCED
-    )
-    p_values = (
-        len(candidates) * compute_associations(X, labels, dataset.groups, categorical).p_values
-    )
-    min_gain = max(
-        _MIN_GAIN * model.baseline, _MIN_FRACTION_OF_MODEL * (model.baseline - model.value)
-    )
-    groupable = {c.name for c in candidates if c.is_categorical and _can_group(c.values, labels)}
+    effect_sizes, p_values, _ = compute_associations(X, design, categorical)
+    groupable = {candidates[i].name for i in categorical if _can_group(X[:, i], design.labels)}
     confounders: dict[str, Confounder] = {}
-    for index in np.argsort(errors, kind="stable"):
+    for index in np.argsort(-effect_sizes, kind="stable"):
         name, source, *_ = candidates[index]
-        error, p_value = float(errors[index]), float(p_values[index])
-        if p_value < _SIGNIFICANCE_LEVEL and model.baseline - error >= min_gain:
+        p_value = len(candidates) * float(p_values[index])
+        if p_value < CONFOUNDER_LEVEL and effect_sizes[index] >= MIN_CONFOUNDER_EFFECT:
             confounder = Confounder(
-                name=name, source=source, error=error, p_value=p_value, can_group=name in groupable
+                name=name, source=source, p_value=p_value, can_group=name in groupable
             )
             confounders.setdefault(name, confounder)
     return tuple(confounders.values())
@@ -107,15 +91,15 @@ def _iter_columns(dataset: Dataset) -> Iterator[_Candidate]:
 
 def _can_group(codes: Array, labels: Array) -> bool:
     """Whether there are enough groups to cross-validate, and each class is in several."""
-    groups_per_class = np.bincount(np.unique([codes.astype(int), labels], axis=1)[1])
-    return bool(codes.max() + 1 >= _MIN_GROUPS and 1 not in groups_per_class)
+    design = StudyDesign(labels, codes)
+    return bool(design.groups.max() + 1 >= _MIN_GROUPS and design.is_testable[labels].all())
 
 
 def _iter_row_total(dataset: Dataset, run: Run) -> Iterator[_Candidate]:
     """Yield the logarithm of the total of counts or intensities, if it is a common factor."""
     X = dataset.X_train
     if not sparse.issparse(X):
-        X = np.nan_to_num(X[:, [name not in dataset.categories for name in dataset.features]])
+        X = np.nan_to_num(X[:, dataset.measurement_indices])
     values = X.data if sparse.issparse(X) else X
     min_features = _MIN_INTENSITY_FEATURES if (values % 1).any() else _MIN_COUNT_FEATURES
     is_additive = (run.normalize or X.shape[1] >= min_features) and (values >= 0).all()

@@ -1,143 +1,60 @@
-"""The permutation test of a run's balanced error.
+"""The statistic of the permutation test: a balanced error, under true or permuted labels.
 
-The plain error would not do. Calibrated predictions fall back to the majority class where there is
-no signal, and would thereby beat the null's, which are not calibrated.
+This is Ojala and Garriga's (2010) first test. As in scikit-learn's `permutation_test_score`, both
+sides of the test go through one function. The error is balanced whatever the run's metric, since
+with unequal classes a weak signal may not lower the plain error at all.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import islice
 
 import numpy as np
-from scipy import sparse
 
 from reproduce.io.dataset import Dataset
 from reproduce.model_selection.fit_cache import FitCache
-from reproduce.model_selection.fitting import predict_with_scores
 from reproduce.model_selection.rotation import rotate_training_samples
-from reproduce.model_selection.splitters import Split, split_outer
-from reproduce.model_selection.task import PipelineSpec, Task, derive_seed
+from reproduce.model_selection.splitters import drop_untestable_classes, split_outer
+from reproduce.model_selection.task import Task
 from reproduce.numerics.compiled import Array
-from reproduce.stats.design import encode_groups
+from reproduce.stats.design import StudyDesign
 from reproduce.stats.estimates import BALANCED
-from reproduce.stats.permutation import (
-    LabelPermuter,
-    compute_balanced_error,
-    compute_sequential_p_value,
-)
-from reproduce.stats.predictions import Predictions
-from reproduce.tabular.analysis.results import NullModel, PermutationTest
-
-_DEFAULT_COUNTS: dict[NullModel, int] = {"selected": 99, "centroid": 199, "fixed": 199}
-_MAX_EXTREME = 15  # null errors as low as the observed one, after which a default test stops
-# By default a model is refitted up to this cost, in samples × dimensions × classes.
-_MAX_SELECTED_COST, _MAX_CENTROID_COST = 10_000, 2_000_000
-_MAX_COMPLEXITY = 2  # of each step; the methods above it are iterative, and slow on any data
-
-Scorer = Callable[[FitCache, PipelineSpec, Split], Array]
+from reproduce.stats.predictions import Predictions, compute_weights
 
 
-def run_permutation_test(
-    cache: FitCache, task: Task, predictions: Predictions, n_permutations: int | None
-) -> PermutationTest | None:
-    """Test the nested `predictions`. `task` is the selected configuration, without a grid.
+def score_permutations(
+    task: Task, predictions: Predictions, seeds: Sequence[int | None], dataset: Dataset
+) -> list[float]:
+    """Return the balanced error in % under each seed's permutation. None means the true labels.
 
-    If `n_permutations` is None, the cost decides on their number and on the null model.
+    `task` is the selected configuration, without a grid. Its `predictions` for a single test set
+    serve every permutation, as no model was fitted on those labels. Otherwise the task is
+    cross-validated again. Its preprocessing uses no label, so that is fitted once, on all samples.
     """
-    null_model = _select_null_model(cache, task, is_default=n_permutations is None)
-    if null_model is None or n_permutations == 0:
-        return None
-    dataset, predicted = cache.dataset, predictions.predicted[0]
-    observed = compute_balanced_error(predictions.labels, predicted)
-    rng = np.random.RandomState(derive_seed(task.assignment.seed, "permutation"))
-    compute_error: Callable[[Array], float]
-    if null_model == "fixed":  # no test label was trained on, so that this test is exact
-        permuter = LabelPermuter(predictions.labels, predictions.groups)
-        compute_error = partial(compute_balanced_error, predicted=predicted)
-    else:
-        groups = encode_groups(dataset.groups, len(dataset.y_train))
-        permuter = LabelPermuter(dataset.y_train, groups)
-        compute_error = _make_cross_validator(cache, task, null_model)
-
-    def iter_null_errors() -> Iterator[float]:
-        while True:
-            labels = permuter.permute_labels(rng)
-            # Few groups often repeat the real labels, and a simpler null model must not do worse.
-            is_real = null_model != "fixed" and _are_equal_partitions(labels, permuter.labels)
-            yield observed if is_real else compute_error(labels)
-
-    count = n_permutations or _DEFAULT_COUNTS[null_model]
-    p_value, null_errors = compute_sequential_p_value(
-        observed, islice(iter_null_errors(), count), None if n_permutations else _MAX_EXTREME
-    )
-    return PermutationTest(
-        observed=observed,
-        null_errors=tuple(null_errors),
-        p_value=p_value,
-        scheme=permuter.scheme,
-        null_model=null_model,
-        stopped_early=len(null_errors) < count,
-    )
-
-
-def _select_null_model(cache: FitCache, task: Task, is_default: bool) -> NullModel | None:
     if task.test_scheme != "every fold":
-        return "fixed"
-    X, n_classes = cache.dataset.X_train, len(cache.dataset.classes)
-    rotated_size = X.size if sparse.issparse(X) else len(X) * min(X.shape)
-    is_rotated = cache.rotate_spec(task.make_spec({}, task.classifier)).is_rotated
-    is_simple = all(step.method.complexity <= _MAX_COMPLEXITY for step in task.steps[1:])
-    size = max(rotated_size if is_rotated else X.size, X.shape[0] ** 2 // 4)  # or a kernel's
-    if not is_default or (is_simple and size * n_classes <= _MAX_SELECTED_COST):
-        return "selected"
-    return "centroid" if rotated_size * n_classes <= _MAX_CENTROID_COST else None
-
-
-def _are_equal_partitions(first: Array, second: Array) -> bool:
-    """Whether the labels differ only in the classes' names."""
-    return len(np.unique(first * (second.max() + 1) + second)) == len(np.unique(second))
-
-
-def _make_cross_validator(
-    cache: FitCache, task: Task, null_model: NullModel
-) -> Callable[[Array], float]:
-    """Preprocessing uses no label, so it is fitted once for all permutations and folds."""
-    spec = task.make_spec({}, task.classifier)
+        permuted = map(predictions.design.permute_labels, seeds)
+        return [_compute_balanced_error(labels, predictions.predicted[0]) for labels in permuted]
+    dataset = drop_untestable_classes(dataset)
+    cache, spec = FitCache(dataset, task.assignment), task.make_spec({}, task.classifier)
     X = cache.transform(spec[:1])
-    is_wide = not sparse.issparse(X) and X.shape[1] > len(X)
-    if cache.rotate_spec(spec).is_rotated or (null_model == "centroid" and is_wide):
-        X = rotate_training_samples(X)
-    dataset = replace(cache.dataset, X_train=X, has_contiguous_groups=False)
+    X = rotate_training_samples(X) if cache.rotate_spec(spec).is_rotated else X
+    # Contiguous blocks are numbered by their true class, so the folds must not follow that order.
+    dataset = replace(dataset, X_train=X, has_contiguous_groups=False)
     task = replace(task, transformers=task.transformers[1:], metric=BALANCED)
-    scorer = _score_by_centroids if null_model == "centroid" else _score_by_refitting
-    return partial(_cross_validate_labels, dataset, task, scorer)
+    permuted = map(StudyDesign(dataset.y_train, dataset.groups).permute_labels, seeds)
+    return [_cross_validate(replace(dataset, y_train=labels), task) for labels in permuted]
 
 
-def _cross_validate_labels(dataset: Dataset, task: Task, scorer: Scorer, labels: Array) -> float:
-    """The folds are stratified anew. Otherwise the null would do worse than chance."""
-    cache, test_labels, parts = FitCache(replace(dataset, y_train=labels), task.assignment), [], []
+def _cross_validate(dataset: Dataset, task: Task) -> float:
+    """Return the balanced error in %, in folds that are stratified by the data set's labels."""
+    cache, labels, predicted = FitCache(dataset, task.assignment), [], []
     for split in split_outer(task, cache.folds):
         spec = task.make_spec({}, task.classifier, excluded_folds=split.excluded_folds)
-        test_labels.append(cache.get_labels(spec, split))
-        parts.append(scorer(cache, spec, split))
-    # Centring stands in for calibration. Without it, an overfitted model would predict one class,
-    # and the null errors would vary less than the real one does.
-    scores = np.vstack(parts)
-    predicted = (scores - scores.mean(axis=0)).argmax(axis=1)
-    return compute_balanced_error(np.concatenate(test_labels), predicted)
+        [classifier] = cache.fit_classifier(spec, all_orderings=False)
+        labels.append(cache.get_labels(spec, split))
+        predicted.append(classifier.predict(cache.get_inputs(spec, split)))
+    return _compute_balanced_error(np.concatenate(labels), np.concatenate(predicted))
 
 
-def _score_by_refitting(cache: FitCache, spec: PipelineSpec, split: Split) -> Array:
-    [classifier] = cache.fit_classifier(spec, all_orderings=False)
-    return predict_with_scores(
-        classifier, cache.get_inputs(spec, split), len(cache.dataset.classes)
-    )[1]
-
-
-def _score_by_centroids(cache: FitCache, spec: PipelineSpec, split: Split) -> Array:
-    """Return the samples' products with the classes' centroids, both centred."""
-    X = cache.transform(spec[:0])
-    one_hot = cache.get_labels(spec)[:, None] == np.arange(len(cache.dataset.classes))
-    centroids = X.T @ ((one_hot - one_hot.mean(axis=0)) / np.maximum(one_hot.sum(axis=0), 1))
-    return cache.transform(spec[:0], split) @ centroids - (X @ centroids).mean(axis=0)
+def _compute_balanced_error(labels: Array, predicted: Array) -> float:
+    """Round the error, so that equal errors compare as equal in the p-value."""
+    return round(100 * float(np.mean(compute_weights(labels, BALANCED) * (labels != predicted))), 9)

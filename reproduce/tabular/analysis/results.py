@@ -8,31 +8,34 @@ from msgspec import Struct
 
 from reproduce.experiment.results import CVResult, filter_study, load_results
 from reproduce.experiment.selection import ModelSelection, find_candidates, select_model
-from reproduce.stats.estimates import SIGNIFICANCE_LEVEL
-from reproduce.stats.permutation import PermutationScheme
+from reproduce.stats.design import PermutationScheme
 from reproduce.storage.arrays import deserialize_arrays, serialize_arrays
 from reproduce.storage.records import Provenance, Record, Run
 from reproduce.storage.store import DamagedFileError, Store
 
-# What predicts the permuted labels: the selected configuration or a centroid classifier, each
-# refitted in every fold, or the model's unchanged predictions for a single test set.
-NullModel = Literal["selected", "centroid", "fixed"]
+REVISION = 3  # increment it whenever an analysis's numbers change
+# A confounder's Bonferroni-adjusted p-value is below the first. Its effect size is at least the
+# second, which is the square of what Cohen (1988) calls a medium effect.
+CONFOUNDER_LEVEL, MIN_CONFOUNDER_EFFECT = 0.01, 0.09
 
 
 class PermutationTest(Struct, frozen=True, kw_only=True):
-    """A test of the first repeat's balanced error in %, whatever the run's metric."""
+    """A test of the selected configuration's balanced error in %, whatever the run's metric."""
 
-    observed: float
+    observed: float  # under the true labels
     null_errors: tuple[float, ...]  # one for each permutation
     p_value: float
     scheme: PermutationScheme
-    null_model: NullModel = "selected"
-    stopped_early: bool = False  # by the rule of Besag and Clifford, as p is large
+    # What predicts the permuted labels: the selected configuration, refitted in every fold, or its
+    # fixed predictions for a single test set. Only version 0.4 used a nearest-centroid classifier.
+    null_model: Literal["selected", "fixed", "centroid"] = "selected"
+    is_exhaustive: bool = False  # whether the study design allows no further permutation
+    stopped_early: bool = False  # only version 0.4 did, by the rule of Besag and Clifford
 
     @property
-    def can_be_significant(self) -> bool:
-        """Whether enough permutations were requested for a p-value of 0.05."""
-        return self.stopped_early or (len(self.null_errors) + 1) * SIGNIFICANCE_LEVEL >= 1
+    def min_p_value(self) -> float:
+        """The lowest p-value that this number of permutations can give."""
+        return 0 if self.stopped_early else 1 / (len(self.null_errors) + 1)
 
 
 class Confounder(Struct, frozen=True, kw_only=True):
@@ -40,7 +43,6 @@ class Confounder(Struct, frozen=True, kw_only=True):
 
     name: str
     source: Literal["dropped", "sample sheet", "row total"]
-    error: float  # cross-validated, in %, by the run's metric
     p_value: float  # Bonferroni-adjusted
     can_group: bool  # whether it can be given to --group
 
@@ -49,15 +51,16 @@ class Analysis(Struct, frozen=True, kw_only=True, eq=False):
     """Each array has a value for each feature, in the order of `Run.features`."""
 
     importances: np.ndarray  # out-of-fold, from 0 to 1 for the most important
-    # Univariate. A constant feature has effect size 0, and p-value 1.
+    # Univariate. They are NaN for a feature that cannot be tested, such as a constant one.
     effect_sizes: np.ndarray  # from 0 to 1: ε² of the ranks, or Cramér's V² for categories
     p_values: np.ndarray
     q_values: np.ndarray  # Benjamini-Hochberg
     highest_classes: np.ndarray  # a class code, or -1 for a categorical or constant feature
     univariate_errors: np.ndarray  # of the feature alone, in %, by the run's metric; NaN if sparse
-    univariate_unit: PermutationScheme = "samples"  # "groups" means their means
+    univariate_unit: PermutationScheme = "samples"  # the study design of the univariate tests
     permutation_test: PermutationTest | None = None
-    confounders: tuple[Confounder, ...] = ()  # by ascending error
+    confounders: tuple[Confounder, ...] = ()  # the strongest first
+    revision: int = 2  # the REVISION that computed it
 
     @property
     def ranking(self) -> np.ndarray:
