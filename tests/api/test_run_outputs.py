@@ -70,12 +70,13 @@ def test_binary_run_has_auc_roc_figure_and_model_that_scikit_learn_can_calibrate
 
 
 @pytest.mark.parametrize("shape", [(80, 5), (30, 200)])
-def test_logistic_regression_matches_scikit_learn(shape):
-    X, y = np.random.RandomState(0).normal(2, 1, shape), np.arange(shape[0]) % 3
-    expected = LogisticRegression(tol=1e-8, max_iter=10_000).fit(X, y).predict_proba(X + 0.3)
-    np.testing.assert_allclose(
-        np.exp(Logistic().fit(X, y).decision_function(X + 0.3)), expected, atol=0.01
-    )
+@pytest.mark.parametrize(("n_classes", "class_weight"), [(2, None), (2, "balanced"), (3, None)])
+def test_logistic_regression_matches_scikit_learn(shape, n_classes, class_weight):
+    X, y = np.random.RandomState(0).normal(2, 1, shape), np.arange(shape[0]) % 5 % n_classes
+    oracle = LogisticRegression(C=0.5, class_weight=class_weight, tol=1e-8, max_iter=10_000)
+    model = Logistic(0.5, class_weight).fit(X, y)
+    np.testing.assert_allclose(model.coef_, oracle.fit(X, y).coef_, atol=0.002)
+    np.testing.assert_allclose(model.intercept_, oracle.intercept_, atol=0.03)
 
 
 def make_expression_data(n_samples, seed):

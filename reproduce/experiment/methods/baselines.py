@@ -1,25 +1,29 @@
 """scikit-learn's baseline classifiers, with their fitted state in arrays that can be stored."""
 
+import warnings
 from typing import Self
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.linear_model import LogisticRegression
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.svm import LinearSVC
 
 from reproduce.classifiers.svm.linear import predict_labels
 from reproduce.io.dataset import Matrix
 from reproduce.numerics.compiled import Array
+from reproduce.numerics.validation import compute_sample_weights, encode_labels, require_positive
 from reproduce.reducers.projection import compute_principal_axes
 
 
 class Logistic(ClassifierMixin, BaseEstimator):
-    """Logistic regression.
+    """Logistic regression, with the objective and the solver of scikit-learn's default.
 
-    Wide data is fitted in the span of its samples, which gives the same model far faster.
+    A run fits it hundreds of times, and on a small table scikit-learn's input validation takes
+    most of each fit. Wide data is fitted in the span of its samples, which gives the same model.
     """
 
     def __init__(self, C: float = 1, class_weight: str | None = None) -> None:
@@ -27,18 +31,18 @@ class Logistic(ClassifierMixin, BaseEstimator):
         self.class_weight = class_weight
 
     def fit(self, X: Matrix, y: Array) -> Self:
-        model = LogisticRegression(C=self.C, class_weight=self.class_weight, max_iter=1000)
-        if sparse.issparse(X):
-            model.fit(X, y)
-            self.coef_, self.intercept_ = model.coef_, model.intercept_
-        else:
+        require_positive("C", self.C)
+        self.classes_, codes = encode_labels(y)
+        weights, mean, axes = compute_sample_weights(y, None, self.class_weight), 0, None
+        if not sparse.issparse(X):
             mean = X.mean(axis=0)
             X = X - mean
             axes = compute_principal_axes(X, 1e-12)[1] if X.shape[1] > len(X) and X.any() else None
-            model.fit(X if axes is None else X @ axes, y)
-            self.coef_ = model.coef_ if axes is None else model.coef_ @ axes.T
-            self.intercept_ = model.intercept_ - self.coef_ @ mean
-        self.classes_ = model.classes_
+        coef, intercept = _minimize_log_loss(
+            X if axes is None else X @ axes, codes, weights, self.C
+        )
+        self.coef_ = coef.T if axes is None else coef.T @ axes.T
+        self.intercept_ = intercept - (self.coef_ * mean).sum(axis=1)
         return self
 
     def decision_function(self, X: Matrix) -> Array:
@@ -47,6 +51,35 @@ class Logistic(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Matrix) -> Array:
         return self.classes_[predict_labels(X @ self.coef_.T + self.intercept_)]
+
+
+def _minimize_log_loss(X: Matrix, codes: Array, weights: Array, C: float) -> tuple[Array, Array]:
+    """Return the coefficients and intercepts. With two classes, only the second class has any."""
+    targets = codes[:, None] == np.arange(codes.max() + 1)
+    n_scores = 1 if codes.max() == 1 else targets.shape[1]
+    penalty, weights = 1 / (C * weights.sum()), weights / weights.sum()
+
+    def evaluate_loss(parameters: Array) -> tuple[float, Array]:
+        parameters, scores = parameters.reshape(-1, n_scores), np.zeros(targets.shape, order="F")
+        coef = parameters[:-1]
+        scores[:, -n_scores:] = X @ coef + parameters[-1]
+        scores -= scores.max(axis=1, keepdims=True)
+        exponentials = np.exp(scores)
+        totals = exponentials.sum(axis=1)
+        residuals = (exponentials / totals[:, None] - targets)[:, -n_scores:] * weights[:, None]
+        gradient = np.append(X.T @ residuals + penalty * coef, residuals.sum(axis=0))
+        loss = weights @ (np.log(totals) - scores[np.arange(len(codes)), codes])
+        return loss + penalty / 2 * np.vdot(coef, coef), gradient
+
+    options = {"maxiter": 1000, "maxls": 50, "gtol": 1e-4, "ftol": 64 * np.finfo(float).eps}
+    initial = np.zeros((X.shape[1] + 1) * n_scores)
+    result = minimize(evaluate_loss, initial, method="L-BFGS-B", jac=True, options=options)
+    if not np.isfinite(result.fun):
+        raise ValueError("logistic regression needs finite inputs.")
+    if not result.success:
+        warnings.warn(f"logistic regression: {result.message}", ConvergenceWarning, stacklevel=3)
+    parameters = result.x.reshape(-1, n_scores)
+    return parameters[:-1], parameters[-1]
 
 
 class Boosting(ClassifierMixin, BaseEstimator):
