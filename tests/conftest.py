@@ -5,6 +5,7 @@ from click.testing import CliRunner
 from reproduce.cli import main
 from reproduce.experiment.running import dispatch
 from reproduce.experiment.running.local import SerialExecutor
+from reproduce.tabular.analysis import computation
 
 
 @pytest.fixture
@@ -15,6 +16,8 @@ def cli(tmp_path, monkeypatch):
     monkeypatch.setattr(
         dispatch, "_create_executor", lambda _, __, *arguments: SerialExecutor(*arguments)
     )
+    # This is the fewest that can be significant. The real default would take most of a small run.
+    monkeypatch.setattr(computation, "_DEFAULT_REFITTED_COUNT", 19)
     monkeypatch.setenv("COLUMNS", "10000")  # so that the summary is not wrapped
     monkeypatch.delenv("REPRODUCE_DATA_DIR", raising=False)
     monkeypatch.delenv("REPRODUCE_RESULTS_DIR", raising=False)

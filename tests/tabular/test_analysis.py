@@ -75,7 +75,7 @@ def test_loadings_reproduce_the_reducer_and_a_test_set_needs_no_refit(analyze, t
 def test_interaction_is_found_in_sparse_input(analyze, tmp_path):
     X = np.random.RandomState(0).normal(size=(150, 5))
     dump_svmlight_file(X, X[:, 1] * X[:, 3] > 0, str(path := tmp_path / "xor.svm"))
-    run, analysis = analyze(path, label=None, reducers="none", **SVM, permutations=None)
+    run, analysis = analyze(path, label=None, reducers="none", **SVM, permutations=99)
     assert set(analysis.ranking[:2]) == {1, 3} and np.sort(analysis.importances)[-3] < 0.5
     assert analysis.permutation_test.p_value <= 0.01
     assert compute_loadings(load_summary(Store(tmp_path), run).recommended) is None
@@ -91,7 +91,8 @@ def test_six_separated_groups_are_weak_evidence(analyze):
     assert test.is_exhaustive and test.p_value == 0.1  # six groups can be split in 10 ways
 
 
-def test_default_test_refits_the_selected_model_or_is_skipped(analyze):
+def test_default_test_refits_the_selected_model_or_is_skipped(analyze, monkeypatch):
+    monkeypatch.undo()  # the `cli` fixture lowers the default number of permutations
     X = np.random.RandomState(0).normal(size=(160, 200))
     frame = pd.DataFrame(X).add_prefix("f").assign(kind=np.arange(160) % 2)
     test = analyze(frame[:40], **LOGISTIC, permutations=None)[1].permutation_test
