@@ -18,9 +18,9 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from reproduce.config.loading import find_paper, load_builtin_experiments
-from reproduce.experiment.methods.registry import METHODS
 from reproduce.experiment.request import Request
 from reproduce.io.schema import Schema
+from reproduce.methods.registry import METHODS
 from reproduce.model_selection.task import compute_fingerprint
 from reproduce.papers.runs import create_builtin_plan
 from reproduce.reporting.claims_text import render_assessments

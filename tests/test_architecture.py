@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import reproduce
-from reproduce.experiment.methods.registry import CLASSIFIERS, REDUCERS
+from reproduce.methods.registry import CLASSIFIERS, REDUCERS
 
 ROOT = Path(reproduce.__file__).parent
 LAYERS = [
@@ -13,8 +13,10 @@ LAYERS = [
     "reporting",
     "papers",
     "tabular",
+    "results",
     "experiment",
     "storage",
+    "methods",
     "config",
     "model_selection",
     "stats",
@@ -94,11 +96,12 @@ def test_libraries_are_used_through_public_names():
     assert [name for name in names if "._" in name or ".externals" in name] == []
 
 
-@pytest.mark.parametrize("layer", ["cli", "api", "reporting", "papers", "tabular", "experiment"])
+@pytest.mark.parametrize(
+    "layer", ["cli", "api", "reporting", "papers", "tabular", "results", "experiment"]
+)
 def test_generic_modules_contain_no_method_name(layer):
-    """The exceptions: the registry, paper-specific figures, the old format, and --degrees."""
+    """The exceptions: paper-specific figures, the old format, and --degrees."""
     exempt_paths = (
-        "experiment/methods/registry.py",
         "reporting/figures/mac.py",
         "storage/migrations/json_files.py",
     )

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 from reproduce.errors import ReproduceError
 from reproduce.experiment.request import Request
-from reproduce.experiment.results import CVResult, filter_study, load_results
 from reproduce.experiment.running.task_queue import TaskQueue
 from reproduce.options import normalize_method_name
 from reproduce.reporting.formats.csv import make_result_rows
 from reproduce.reporting.tables.layout import make_run_sections
 from reproduce.reporting.tables.study import make_study_sections
+from reproduce.results.loading import CVResult, filter_study, load_results
 from reproduce.storage.records import Run
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from reproduce.cli import options
 from reproduce.config.loading import load_builtin_experiments
 from reproduce.datasets.catalogue import CATALOGUE
 from reproduce.errors import UsageError
-from reproduce.experiment.results import load_results
 from reproduce.papers.assessment import assess_papers
 from reproduce.reporting.claims_text import render_assessments
+from reproduce.results.loading import load_results
 from reproduce.storage.records import RunQuery
 from reproduce.storage.store import Store
 

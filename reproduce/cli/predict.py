@@ -8,12 +8,12 @@ import click
 
 from reproduce.cli import options
 from reproduce.errors import ReproduceError, UsageError
-from reproduce.experiment.names import format_configuration, format_reducer, format_run_name
-from reproduce.experiment.results import CVResult
 from reproduce.files import validate_suffix
 from reproduce.formatting import capitalize_first, format_count, truncate_messages
 from reproduce.options import FileOptions, normalize_method_name
 from reproduce.reporting.formats.csv import describe_formulas, render_columns
+from reproduce.results.loading import CVResult
+from reproduce.results.names import format_configuration, format_reducer, format_run_name
 from reproduce.stats.estimates import METRIC_TITLES
 from reproduce.storage.input_files import validate_output_path
 from reproduce.storage.records import RunQuery
@@ -60,7 +60,7 @@ def transform(
     """
     if not (features or (reducer and dim)):
         raise UsageError("give --reducer and --dim, or --features.")
-    from reproduce.experiment.models import find_model
+    from reproduce.results.models import find_model
     from reproduce.tabular.new_samples import make_embedding_columns
 
     reducer = reducer and normalize_method_name(reducer)
@@ -102,8 +102,8 @@ def predict(
     """
     if threshold is not None and not 0 <= threshold <= 1:
         raise UsageError(f"--threshold is a probability from 0 to 1, not {threshold:g}.")
-    from reproduce.experiment.models import find_model
     from reproduce.reporting.summary_text import describe_decision_rule
+    from reproduce.results.models import find_model
     from reproduce.tabular.new_samples import make_prediction_columns, predict_samples
 
     reducer, classifier = (name and normalize_method_name(name) for name in (reducer, classifier))
@@ -120,8 +120,8 @@ def predict(
 def _read_rows(
     result: CVResult, *, source: Path, output: Path, force: bool, **layout: Any
 ) -> "NewRows":
-    from reproduce.experiment.models import get_input_schema, validate_missing_values
     from reproduce.io.new_rows import read_new_rows
+    from reproduce.results.models import get_input_schema, validate_missing_values
 
     schema = get_input_schema(result)
     validate_suffix(output, "CSV", [".csv", ".txt"])
@@ -146,7 +146,7 @@ def _write_columns(
     output: Path,
 ) -> None:
     """Write the input's passthrough columns, and then the computed ones."""
-    from reproduce.experiment.models import count_training_samples
+    from reproduce.results.models import count_training_samples
     from reproduce.tabular.exports import join_columns
     from reproduce.tabular.model import iter_model_warnings
 

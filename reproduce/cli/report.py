@@ -11,7 +11,6 @@ from msgspec.structs import asdict
 from reproduce.cli import options
 from reproduce.errors import UsageError
 from reproduce.experiment.request import Request
-from reproduce.experiment.results import load_results
 from reproduce.files import (
     validate_suffix,
     write_unless_edited,
@@ -19,6 +18,7 @@ from reproduce.files import (
 from reproduce.formatting import format_quoted
 from reproduce.options import FileOptions
 from reproduce.reporting.formats.csv import describe_formulas, render_columns
+from reproduce.results.loading import load_results
 from reproduce.storage.input_files import validate_output_path
 from reproduce.storage.records import RunQuery
 from reproduce.storage.store import Store

@@ -7,12 +7,12 @@ import click
 from reproduce.cli import options
 from reproduce.config.loading import list_builtin_papers
 from reproduce.errors import ReproduceError, UsageError
-from reproduce.experiment.names import format_run_name
-from reproduce.experiment.results import CVResult, filter_study, load_results
 from reproduce.papers.published import get_published, select_latest, select_reference
 from reproduce.reporting.tables.layout import make_merged_sections, make_run_sections
 from reproduce.reporting.tables.model import Note, Section, Table
 from reproduce.reporting.tables.study import make_study_sections
+from reproduce.results.loading import CVResult, filter_study, load_results
+from reproduce.results.names import format_run_name
 from reproduce.storage.records import RunQuery
 from reproduce.storage.store import Store
 
@@ -110,8 +110,8 @@ def table(
 
 
 def _make_rank_section(results: list[CVResult]) -> Section:
-    from reproduce.experiment.ranking import rank_pipelines
     from reproduce.reporting.tables.ranks import make_rank_section
+    from reproduce.results.ranking import rank_pipelines
 
     runs = {result.run for result in filter_study(results, None)}
     if len({run.dataset for run in runs}) < len(runs):

@@ -1,1 +1,1 @@
-"""The evaluator: configurations become tasks, workers compute them, and results are read back."""
+"""Planning and running: a request becomes tasks, and workers compute and store them."""

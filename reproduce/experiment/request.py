@@ -12,7 +12,7 @@ from msgspec.structs import asdict
 from reproduce.config.loading import HOLDOUT, PAPER
 from reproduce.datasets.catalogue import CATALOGUE
 from reproduce.errors import UsageError
-from reproduce.experiment.methods.registry import CLASSIFIERS, MAX_FEATURES, REDUCERS
+from reproduce.methods.registry import CLASSIFIERS, MAX_FEATURES, REDUCERS
 from reproduce.model_selection.task import ParamGrid
 from reproduce.options import (
     SOURCE_OPTIONS,

@@ -11,10 +11,8 @@ from msgspec.structs import fields
 from reproduce.config.claims import Claim
 from reproduce.config.loading import HOLDOUT, ExperimentFile, list_builtin_papers
 from reproduce.config.schema import Cause
-from reproduce.experiment.methods.registry import get_method_title, split_reducer
-from reproduce.experiment.names import format_run_names
-from reproduce.experiment.results import CVResult, filter_study
 from reproduce.formatting import format_count, join_with_and
+from reproduce.methods.registry import get_method_title, split_reducer
 from reproduce.papers.claims import CLAIM_CHECKS, Comparison, Evidence, MissingResultError
 from reproduce.papers.published import (
     HIGHER,
@@ -25,6 +23,8 @@ from reproduce.papers.published import (
     group_by_cause,
     select_reference,
 )
+from reproduce.results.loading import CVResult, filter_study
+from reproduce.results.names import format_run_names
 from reproduce.storage.records import RunQuery
 
 HOLDS, PARTLY, FAILS, NOT_RUN, NO_TEST = "holds", "partly", "fails", "not run", "no test"

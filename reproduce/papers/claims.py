@@ -8,17 +8,17 @@ from statistics import median
 from typing import NamedTuple
 
 from reproduce.config.claims import Claim
-from reproduce.experiment.methods.registry import get_method_title
-from reproduce.experiment.names import (
+from reproduce.formatting import format_p_value, format_value, join_with_and
+from reproduce.methods.registry import get_method_title
+from reproduce.papers.published import get_published
+from reproduce.results.loading import CVResult, find_lowest_error, group_results, rank_variant
+from reproduce.results.names import (
     format_configuration,
     format_param,
     format_pipeline,
     format_reducer,
     format_variant,
 )
-from reproduce.experiment.results import CVResult, find_lowest_error, group_results, rank_variant
-from reproduce.formatting import format_p_value, format_value, join_with_and
-from reproduce.papers.published import get_published
 from reproduce.stats.estimates import SIGNIFICANCE_LEVEL
 from reproduce.storage.records import UNDEFINED, Run
 

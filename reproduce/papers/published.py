@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from reproduce.config.loading import list_builtin_papers, load_builtin_experiments
 from reproduce.config.schema import Cause, PublishedFigures
-from reproduce.experiment.results import CVResult, group_results, rank_name
+from reproduce.results.loading import CVResult, group_results, rank_name
 from reproduce.stats.estimates import Z_95, compute_wilson_interval
 from reproduce.storage.records import PENDING
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from reproduce.experiment.names import format_configuration
-from reproduce.experiment.results import CVResult
 from reproduce.papers.assessment import NOT_RUN, Assessment, Finding
 from reproduce.papers.published import get_published
 from reproduce.reporting.tables.notes import list_outdated_notes
+from reproduce.results.loading import CVResult
+from reproduce.results.names import format_configuration
 
 _INDENT = " " * (len(NOT_RUN) + 2)
 

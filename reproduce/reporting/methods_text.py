@@ -2,9 +2,6 @@
 
 from collections.abc import Iterator
 
-from reproduce.experiment.methods.registry import METHODS, PREPARE
-from reproduce.experiment.names import format_best_params, format_model, format_seeds
-from reproduce.experiment.results import CVResult, group_results
 from reproduce.formatting import (
     capitalize_first,
     format_count,
@@ -13,11 +10,14 @@ from reproduce.formatting import (
     join_with_and,
 )
 from reproduce.io.schema import SVMLIGHT, Schema
+from reproduce.methods.registry import METHODS, PREPARE
 from reproduce.reporting.formats.markdown import escape_markdown
 from reproduce.reporting.provenance import list_origins
 from reproduce.reporting.references import REFERENCES
 from reproduce.reporting.summary_text import describe_decision_rule, describe_unit
 from reproduce.reporting.tables.notes import describe_limits, iter_search_notes
+from reproduce.results.loading import CVResult, group_results
+from reproduce.results.names import format_best_params, format_model, format_seeds
 from reproduce.stats.estimates import ERROR, METRIC_TITLES
 from reproduce.stats.metrics import Rate
 from reproduce.storage.records import Run

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from reproduce.datasets.catalogue import CATALOGUE
-from reproduce.experiment.results import CVResult, group_results
+from reproduce.results.loading import CVResult, group_results
 from reproduce.storage.records import Provenance, Run
 
 

@@ -9,9 +9,6 @@ from textwrap import TextWrapper
 
 import numpy as np
 
-from reproduce.experiment.methods.registry import METHODS
-from reproduce.experiment.names import format_model
-from reproduce.experiment.results import CVResult
 from reproduce.formatting import (
     capitalize_first,
     format_count,
@@ -19,6 +16,9 @@ from reproduce.formatting import (
     format_quoted,
     join_with_and,
 )
+from reproduce.methods.registry import METHODS
+from reproduce.results.loading import CVResult
+from reproduce.results.names import format_model
 from reproduce.stats.estimates import ERROR, METRIC_TITLES, SIGNIFICANCE_LEVEL
 from reproduce.storage.records import FAILED, PENDING, Run
 from reproduce.tabular.findings import iter_warnings

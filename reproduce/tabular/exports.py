@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from reproduce.errors import ReproduceError
-from reproduce.experiment.results import CVResult
 from reproduce.io.schema import TableRows
+from reproduce.results.loading import CVResult
 from reproduce.stats.metrics import METRIC_NAMES
 from reproduce.storage.records import Run
 from reproduce.tabular.analysis import compute_loadings

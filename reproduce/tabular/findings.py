@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from reproduce.experiment.names import format_model
 from reproduce.formatting import format_p_value, format_quoted
+from reproduce.results.names import format_model
 from reproduce.stats.estimates import SIGNIFICANCE_LEVEL
 from reproduce.tabular.analysis import Confounder
 from reproduce.tabular.summary import Summary, compute_threshold

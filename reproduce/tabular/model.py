@@ -8,16 +8,16 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from reproduce.errors import ReproduceWarning
-from reproduce.experiment.methods.registry import PREPARE
-from reproduce.experiment.models import (
+from reproduce.io.schema import LabelType
+from reproduce.methods.registry import PREPARE
+from reproduce.preprocessing.encoder import ColumnEncoder
+from reproduce.results.loading import CVResult, filter_study, load_results
+from reproduce.results.models import (
     find_model,
     get_calibration,
     get_input_schema,
     load_pipeline,
 )
-from reproduce.experiment.results import CVResult, filter_study, load_results
-from reproduce.io.schema import LabelType
-from reproduce.preprocessing.encoder import ColumnEncoder
 from reproduce.storage.input_files import iter_changed_files
 from reproduce.storage.records import FAILED, PENDING, RunQuery
 from reproduce.storage.store import Store

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from reproduce.errors import UsageError
-from reproduce.experiment.models import get_calibration, load_pipeline, transform_features
-from reproduce.experiment.results import CVResult
 from reproduce.io.dataset import Matrix
 from reproduce.model_selection.fitting import predict_with_scores
+from reproduce.results.loading import CVResult
+from reproduce.results.models import get_calibration, load_pipeline, transform_features
 from reproduce.stats.estimates import Estimate, estimate_error
 from reproduce.stats.metrics import Metrics, compute_metrics
 from reproduce.stats.predictions import Predictions

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from reproduce.config.loading import ExperimentFile, find_paper
 from reproduce.errors import ReproduceError, UsageError
-from reproduce.experiment.methods.registry import PREPARE
 from reproduce.experiment.planning.planner import Plan
 from reproduce.experiment.planning.runs import create_run, measure_dataset
 from reproduce.experiment.request import Request
 from reproduce.formatting import format_list, format_quoted
 from reproduce.io.dataset import Dataset
 from reproduce.io.loading import load_user_data
+from reproduce.methods.registry import PREPARE
 from reproduce.model_selection.splitters import assign_folds, drop_untestable_classes
 from reproduce.model_selection.task import CVSpec, FoldAssignment
 from reproduce.numerics.compositions import normalize_samples

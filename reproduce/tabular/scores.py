@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from reproduce.errors import UsageError
-from reproduce.experiment.results import CVResult, group_results
 from reproduce.formatting import format_quoted
 from reproduce.io.cells import is_missing
 from reproduce.io.dataset import hash_rows
@@ -15,6 +14,7 @@ from reproduce.io.inference.columns import DROPPED
 from reproduce.io.new_rows import read_new_rows
 from reproduce.io.schema import Schema
 from reproduce.options import TableOptions, is_frame
+from reproduce.results.loading import CVResult, group_results
 from reproduce.tabular.analysis.loadings import compute_axis_signs
 from reproduce.tabular.summary import Summary
 

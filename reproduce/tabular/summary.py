@@ -9,18 +9,18 @@ from typing import Literal
 import numpy as np
 
 from reproduce.errors import ReproduceError
-from reproduce.experiment.methods.registry import BOOSTING, MAX_FEATURES
-from reproduce.experiment.results import (
+from reproduce.methods.registry import BOOSTING, MAX_FEATURES
+from reproduce.model_selection.selection import find_within_one_standard_error
+from reproduce.results.loading import (
     CVResult,
     filter_study,
     group_results,
     load_results,
 )
-from reproduce.experiment.selection import (
+from reproduce.results.selection import (
     ModelSelection,
     compute_validation_losses,
     find_candidates,
-    find_within_one_standard_error,
     select_model,
 )
 from reproduce.stats.estimates import ERROR, SIGNIFICANCE_LEVEL, Estimate, estimate_error

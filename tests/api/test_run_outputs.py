@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss, roc_auc_score
 
 import reproduce
-from reproduce.experiment.methods.baselines import Logistic
+from reproduce.methods.baselines import Logistic
 from reproduce.storage.store import Store
 from reproduce.tabular.summary import load_summary
 

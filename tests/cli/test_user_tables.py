@@ -12,8 +12,8 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.decomposition import PCA
 
 import reproduce
-from reproduce.experiment.names import describe_run, format_configuration
 from reproduce.preprocessing.preprocessor import Preprocessor
+from reproduce.results.names import describe_run, format_configuration
 from reproduce.storage.store import Store
 from reproduce.tabular.summary import load_summary
 

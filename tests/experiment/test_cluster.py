@@ -101,7 +101,7 @@ def test_sigint_and_scheduler_loss_exit_cleanly(workspace):
 
 def test_worker_with_a_different_revision_fails_that_methods_tasks(workspace):
     program = (
-        "from reproduce.experiment.methods.registry import METHODS;"
+        "from reproduce.methods.registry import METHODS;"
         "from dataclasses import replace;"
         "METHODS['pca'] = replace(METHODS['pca'], revision=0);"
         "from distributed.cli.dask_worker import main; main()"

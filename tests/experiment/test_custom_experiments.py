@@ -230,8 +230,8 @@ def test_documented_reducer_needs_only_a_module_and_a_registry_entry(tmp_path, s
     (package / "reducers/strongest.py").write_text(
         extract_listing("reproduce/reducers/strongest.py")
     )
-    registry = package / "experiment/methods/registry.py"
-    entry = extract_listing("reproduce/experiment/methods/registry.py")
+    registry = package / "methods/registry.py"
+    entry = extract_listing("reproduce/methods/registry.py")
     registry.write_text(
         registry.read_text("utf-8").replace("REDUCERS = {\n", f"REDUCERS = {{\n{entry}"), "utf-8"
     )

@@ -1,6 +1,6 @@
 """Stored results are reused while a method's revision is unchanged, so its output must be too.
 
-When a method changes on purpose, increment its revision in experiment/methods/registry.py
+When a method changes on purpose, increment its revision in methods/registry.py
 and add the entry that the failure prints to revisions.json. Never edit an existing entry. The code
 that assigns folds and searches hyperparameters is pinned likewise, by EVALUATION_REVISION.
 """
@@ -15,8 +15,8 @@ from msgspec.structs import astuple
 from scipy import sparse
 from stored_results import parse_csv_rows
 
-from reproduce.experiment.methods.registry import CLASSIFIERS, METHODS
 from reproduce.io.dataset import Dataset
+from reproduce.methods.registry import CLASSIFIERS, METHODS
 from reproduce.model_selection import splitters
 from reproduce.model_selection.fit_cache import FitCache
 from reproduce.model_selection.method import Method
@@ -150,7 +150,7 @@ def test_new_evaluation_revision_marks_results_outdated_and_reuses_nothing(cli, 
     cli(*command)
     assert list_outdated(cli) == ["", ""]
     assert OUTDATED_MARK not in cli("table").stdout
-    for module in "experiment.planning.planner", "experiment.results":
+    for module in "experiment.planning.planner", "results.loading":
         monkeypatch.setattr(f"reproduce.{module}.EVALUATION_REVISION", EVALUATION_REVISION + 1)
     assert list_outdated(cli) == ["evaluation", "evaluation"]
     assert OUTDATED_MARK in cli("table").stdout

@@ -5,9 +5,9 @@ import pytest
 from msgspec.structs import replace
 from stored_results import StoredRun
 
-from reproduce.experiment.methods.registry import METHODS
-from reproduce.experiment.results import load_results
-from reproduce.experiment.selection import find_candidates, select_model
+from reproduce.methods.registry import METHODS
+from reproduce.results.loading import load_results
+from reproduce.results.selection import find_candidates, select_model
 from reproduce.stats.predictions import Predictions
 from reproduce.storage.arrays import TaskArrays, serialize_arrays
 from reproduce.storage.records import DONE, Configuration, Provenance, Record, Repeat

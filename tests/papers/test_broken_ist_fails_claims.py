@@ -15,12 +15,12 @@ from msgspec import to_builtins
 from reproduce import IST
 from reproduce.config.claims import CLAIM_KEYS
 from reproduce.config.loading import load_builtin_experiments
-from reproduce.experiment.results import load_results
 from reproduce.papers.assessment import assess_papers
 from reproduce.reducers import timing
 from reproduce.reducers.ist import estimator as ist_estimator
 from reproduce.reducers.ist import loss as ist_loss
 from reproduce.reducers.mmi import objective as mmi_objective
+from reproduce.results.loading import load_results
 from reproduce.storage.records import RunQuery
 from reproduce.storage.store import Store
 

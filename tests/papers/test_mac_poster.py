@@ -13,11 +13,11 @@ from sklearn.datasets import load_digits
 
 from reproduce import MAC, GaussianSVM
 from reproduce.config.loading import load_builtin_experiments
-from reproduce.experiment.results import load_results
 from reproduce.papers.assessment import assess_papers
 from reproduce.reducers.mac import estimator
 from reproduce.reducers.mac.steps import Problem
 from reproduce.reporting.figures.mac import iter_figures
+from reproduce.results.loading import load_results
 from reproduce.storage.records import RunQuery
 from reproduce.storage.store import Store
 

@@ -17,9 +17,9 @@ from processes import (
     write_dataset,
 )
 
-from reproduce.experiment.methods.registry import METHODS
 from reproduce.experiment.running import dispatch
 from reproduce.experiment.running.local import SerialExecutor
+from reproduce.methods.registry import METHODS
 from reproduce.storage.records import Provenance, Record
 from reproduce.storage.store import FORMAT, Store
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import reproduce
-from reproduce.experiment.methods.baselines import Boosting
+from reproduce.methods.baselines import Boosting
 
 pytestmark = pytest.mark.usefixtures("cli")
 

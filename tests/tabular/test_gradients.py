@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from reproduce import MAC, GaussianSVM
-from reproduce.experiment.methods.baselines import Logistic, NearestNeighbour
+from reproduce.methods.baselines import Logistic, NearestNeighbour
 from reproduce.reducers.linear import PLS
 from reproduce.tabular.analysis.gradients import compute_gradients, compute_scores
 

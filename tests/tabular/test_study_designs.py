@@ -15,7 +15,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.preprocessing import scale
 
 import reproduce
-from reproduce.experiment.methods.registry import METHODS
+from reproduce.methods.registry import METHODS
 
 LOGISTIC = {"reducers": "none", "classifiers": "logistic", "set": {"logistic.C": 1}}
 pytestmark = pytest.mark.usefixtures("cli")

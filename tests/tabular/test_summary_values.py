@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import reproduce
-from reproduce.experiment.names import describe_run
 from reproduce.reporting.tables.summary import make_summary_section
+from reproduce.results.names import describe_run
 from reproduce.stats.estimates import SIGNIFICANCE_LEVEL
 from reproduce.storage.store import Store
 from reproduce.tabular.summary import load_summary

@@ -13,17 +13,17 @@ from msgspec.structs import replace
 from reproduce.config.loading import HOLDOUT, find_paper
 from reproduce.config.schema import DEFAULT_VALUE, NO_REDUCER, Block, Dims, Settings
 from reproduce.errors import UsageError
-from reproduce.experiment.methods.code_hash import hash_estimator_code
-from reproduce.experiment.methods.registry import (
+from reproduce.experiment.planning.params import apply_settings, group_by_method, prune_grid
+from reproduce.experiment.request import Request
+from reproduce.io.schema import TableRows
+from reproduce.methods.code_hash import hash_estimator_code
+from reproduce.methods.registry import (
     MAX_FEATURES,
     PREPARE,
     SPARSE_IST,
     find_method,
     split_reducer,
 )
-from reproduce.experiment.planning.params import apply_settings, group_by_method, prune_grid
-from reproduce.experiment.request import Request
-from reproduce.io.schema import TableRows
 from reproduce.model_selection.method import DataShape, Method
 from reproduce.model_selection.task import (
     EVALUATION_REVISION,

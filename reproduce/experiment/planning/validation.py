@@ -12,7 +12,10 @@ from reproduce.config.loading import (
 from reproduce.config.schema import NO_REDUCER, Block, Experiment, Settings, StudyBlock
 from reproduce.datasets.catalogue import CATALOGUE
 from reproduce.errors import UsageError, format_exception
-from reproduce.experiment.methods.registry import (
+from reproduce.experiment.planning.params import group_by_method
+from reproduce.experiment.planning.planner import SEED, Plan
+from reproduce.experiment.request import Request
+from reproduce.methods.registry import (
     CLASSIFIERS,
     METHODS,
     PREPROCESSORS,
@@ -20,9 +23,6 @@ from reproduce.experiment.methods.registry import (
     find_method,
     split_reducer,
 )
-from reproduce.experiment.planning.params import group_by_method
-from reproduce.experiment.planning.planner import SEED, Plan
-from reproduce.experiment.request import Request
 from reproduce.model_selection.method import import_estimator
 from reproduce.model_selection.task import Step
 

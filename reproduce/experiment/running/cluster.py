@@ -16,9 +16,9 @@ from distributed import Client, Future, KilledWorker, WorkerPlugin, get_worker
 from distributed.comm import resolve_address
 
 from reproduce.errors import ReproduceError, format_exception
-from reproduce.experiment.methods.registry import METHODS
 from reproduce.experiment.running.task_queue import Batch, BatchResult, DatasetFunction, TaskQueue
 from reproduce.io.dataset import Dataset
+from reproduce.methods.registry import METHODS
 from reproduce.model_selection.task import EVALUATION_REVISION
 from reproduce.storage.records import Record
 

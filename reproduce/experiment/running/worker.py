@@ -12,9 +12,9 @@ from numba.core import event
 from threadpoolctl import ThreadpoolController
 
 from reproduce.errors import format_exception
-from reproduce.experiment.methods.registry import METHODS
 from reproduce.experiment.running.task_queue import Batch
 from reproduce.io.dataset import Dataset, Matrix, hash_rows
+from reproduce.methods.registry import METHODS
 from reproduce.model_selection import embedding
 from reproduce.model_selection.fit_cache import FitCache
 from reproduce.model_selection.fitting import fit_estimators

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from reproduce.experiment.results import CVResult
+from reproduce.results.loading import CVResult
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and then three more.
 SAFE_COLORS = "#0072b2", "#e69f00", "#cc79a7", "#009e73", "#56b4e9", "#d55e00", "#000000"

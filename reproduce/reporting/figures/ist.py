@@ -6,8 +6,8 @@ from itertools import cycle
 
 from matplotlib.axes import Axes
 
-from reproduce.experiment.results import CVResult
 from reproduce.reporting.figures.figure import COLORS, Figure, Panel, add_legend_below
+from reproduce.results.loading import CVResult
 
 _ANGLE_TOLERANCE = 3  # degrees, within which projections share a line
 

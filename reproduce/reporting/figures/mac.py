@@ -7,8 +7,6 @@ from itertools import cycle, product
 import numpy as np
 from matplotlib.axes import Axes
 
-from reproduce.experiment.names import format_variant
-from reproduce.experiment.results import CVResult
 from reproduce.reporting.figures.figure import (
     COLORS,
     GREY,
@@ -21,6 +19,8 @@ from reproduce.reporting.figures.figure import (
 )
 from reproduce.reporting.figures.runs import make_embedding_panels
 from reproduce.reporting.figures.scatter import plot_classes
+from reproduce.results.loading import CVResult
+from reproduce.results.names import format_variant
 
 _EARLY_SNAPSHOTS = 0, 1, 3  # most of the movement is early
 

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 from matplotlib.axes import Axes
 
-from reproduce.experiment.ranking import Ranking
 from reproduce.reporting.figures.figure import COLORS, GREY, Figure, Panel, shorten_label
+from reproduce.results.ranking import Ranking
 
 
 def make_rank_figure(ranking: Ranking, name: str) -> Figure:

@@ -8,9 +8,7 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 
-from reproduce.experiment.methods.registry import REDUCERS
-from reproduce.experiment.names import append_variant, format_reducer, format_series
-from reproduce.experiment.results import CVResult, group_results
+from reproduce.methods.registry import REDUCERS
 from reproduce.papers.assessment import Assessment
 from reproduce.papers.published import get_published
 from reproduce.reporting.figures.figure import (
@@ -26,6 +24,8 @@ from reproduce.reporting.figures.figure import (
 )
 from reproduce.reporting.figures.scatter import plot_classes, project_to_plane
 from reproduce.reporting.tables.model import make_run_slug
+from reproduce.results.loading import CVResult, group_results
+from reproduce.results.names import append_variant, format_reducer, format_series
 from reproduce.stats.estimates import METRIC_TITLES
 from reproduce.tabular.summary import Summary
 

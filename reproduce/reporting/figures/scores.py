@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from reproduce.errors import UsageError
-from reproduce.experiment.results import CVResult
 from reproduce.formatting import capitalize_first, format_count, format_quoted
 from reproduce.reporting.figures.figure import (
     COLORS,
@@ -19,6 +18,7 @@ from reproduce.reporting.figures.figure import (
 )
 from reproduce.reporting.figures.scatter import is_one_dimensional, plot_classes
 from reproduce.reporting.tables.model import make_run_slug, make_slug
+from reproduce.results.loading import CVResult
 from reproduce.tabular.analysis import Loadings, compute_loadings
 from reproduce.tabular.curves import compute_ellipses
 from reproduce.tabular.scores import (

@@ -6,11 +6,11 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from reproduce.experiment.names import format_best_params, format_variant
-from reproduce.experiment.results import CVResult, group_results
 from reproduce.formatting import format_count, format_quoted, format_value
 from reproduce.papers.published import get_published
 from reproduce.reporting.tables.model import Note, Section, Table
+from reproduce.results.loading import CVResult, group_results
+from reproduce.results.names import format_best_params, format_variant
 from reproduce.stats.estimates import BALANCED, ERROR
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")

@@ -10,11 +10,8 @@ import jinja2
 
 from reproduce.config.schema import Cause
 from reproduce.errors import UsageError
-from reproduce.experiment.methods.registry import METHODS
-from reproduce.experiment.names import format_run_name, format_run_title
-from reproduce.experiment.ranking import rank_pipelines
-from reproduce.experiment.results import CVResult, filter_study, group_results
 from reproduce.formatting import capitalize_first
+from reproduce.methods.registry import METHODS
 from reproduce.options import TableOptions
 from reproduce.papers.assessment import Assessment, Finding, assess_papers
 from reproduce.papers.published import get_published, select_latest, sort_as_published
@@ -40,6 +37,9 @@ from reproduce.reporting.tables.notes import list_outdated_notes
 from reproduce.reporting.tables.ranks import make_rank_section
 from reproduce.reporting.tables.study import make_study_sections
 from reproduce.reporting.tables.summary import make_summary_section
+from reproduce.results.loading import CVResult, filter_study, group_results
+from reproduce.results.names import format_run_name, format_run_title
+from reproduce.results.ranking import rank_pipelines
 from reproduce.storage.records import RunQuery
 from reproduce.storage.store import Store
 from reproduce.tabular.scores import (

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reproduce.experiment.results import CVResult
 from reproduce.papers.published import get_published
 from reproduce.reporting.tables.model import (
     ABSENT,
@@ -16,6 +15,7 @@ from reproduce.reporting.tables.model import (
     Row,
     make_cause_anchor,
 )
+from reproduce.results.loading import CVResult
 from reproduce.stats.estimates import ERROR
 from reproduce.storage.records import UNDEFINED
 

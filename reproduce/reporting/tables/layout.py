@@ -4,17 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from reproduce.config.schema import PaperTable
-from reproduce.experiment.methods.registry import MAX_FEATURES
-from reproduce.experiment.names import (
-    describe_run,
-    format_param,
-    format_pipeline,
-    format_run_names,
-    format_run_title,
-    format_series,
-)
-from reproduce.experiment.results import CVResult, filter_study, find_tied_with_best, group_results
 from reproduce.formatting import capitalize_first, format_count
+from reproduce.methods.registry import MAX_FEATURES
 from reproduce.papers.published import get_published
 from reproduce.reporting.tables.cells import format_error, format_number, make_rows, select_details
 from reproduce.reporting.tables.model import Cell, Row, Section, Table, make_run_slug, make_slug
@@ -23,6 +14,15 @@ from reproduce.reporting.tables.notes import (
     iter_run_notes,
     iter_search_notes,
     iter_status_notes,
+)
+from reproduce.results.loading import CVResult, filter_study, find_tied_with_best, group_results
+from reproduce.results.names import (
+    describe_run,
+    format_param,
+    format_pipeline,
+    format_run_names,
+    format_run_title,
+    format_series,
 )
 from reproduce.stats.estimates import METRIC_TITLES
 from reproduce.storage.records import Run

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from reproduce.config.loading import PAPER
 from reproduce.config.schema import Cause
-from reproduce.experiment.results import CVResult
 from reproduce.model_selection.task import compute_fingerprint
+from reproduce.results.loading import CVResult
 from reproduce.storage.records import Run
 
 OPTIMISTIC_MARK, OUTDATED_MARK, UNDEFINED_MARK, ABSENT = "†", "‡", "*", "–"

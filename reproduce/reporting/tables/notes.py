@@ -3,10 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 
-from reproduce.experiment.methods.registry import get_method_title
-from reproduce.experiment.names import format_configuration, format_reducer
-from reproduce.experiment.results import CVResult, group_results
 from reproduce.formatting import capitalize_first, format_count, join_distinct, join_with_and
+from reproduce.methods.registry import get_method_title
 from reproduce.papers.published import get_published, group_by_cause
 from reproduce.reporting.tables.model import (
     BOLD_MARK,
@@ -17,6 +15,8 @@ from reproduce.reporting.tables.model import (
     Note,
     make_cause_anchor,
 )
+from reproduce.results.loading import CVResult, group_results
+from reproduce.results.names import format_configuration, format_reducer
 from reproduce.stats.estimates import ERROR
 from reproduce.storage.records import FAILED, PENDING, UNDEFINED
 

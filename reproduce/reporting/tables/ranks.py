@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator
 
-from reproduce.experiment.names import format_run_names
-from reproduce.experiment.ranking import Ranking
 from reproduce.formatting import format_p_value, join_with_and
 from reproduce.reporting.tables.cells import format_error, format_number
 from reproduce.reporting.tables.model import Cell, Note, Row, Section, Table
@@ -13,6 +11,8 @@ from reproduce.reporting.tables.notes import (
     iter_search_notes,
     list_outdated_notes,
 )
+from reproduce.results.names import format_run_names
+from reproduce.results.ranking import Ranking
 from reproduce.stats.estimates import BALANCED
 from reproduce.storage.records import Run
 

@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from reproduce.experiment.names import format_param, format_run_names
-from reproduce.experiment.results import CVResult, compute_error_range, group_results, rank_variant
 from reproduce.formatting import format_value
 from reproduce.model_selection.task import Params
 from reproduce.papers.published import get_published
@@ -18,6 +16,8 @@ from reproduce.reporting.tables.cells import (
 )
 from reproduce.reporting.tables.model import Cell, Note, Section, Table, make_slug
 from reproduce.reporting.tables.notes import describe_repeats, iter_search_notes, iter_status_notes
+from reproduce.results.loading import CVResult, compute_error_range, group_results, rank_variant
+from reproduce.results.names import format_param, format_run_names
 from reproduce.stats.estimates import METRIC_TITLES
 
 

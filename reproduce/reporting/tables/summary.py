@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reproduce.experiment.names import (
+from reproduce.reporting.figures.figure import shorten_label
+from reproduce.reporting.summary_text import format_command
+from reproduce.reporting.tables.metrics import make_metrics_table
+from reproduce.reporting.tables.model import ABSENT, Cell, Note, Row, Section, Table, make_run_slug
+from reproduce.results.names import (
     describe_run,
     format_best_params,
     format_reducer,
     format_run_title,
 )
-from reproduce.reporting.figures.figure import shorten_label
-from reproduce.reporting.summary_text import format_command
-from reproduce.reporting.tables.metrics import make_metrics_table
-from reproduce.reporting.tables.model import ABSENT, Cell, Note, Row, Section, Table, make_run_slug
 from reproduce.stats.estimates import ERROR
 from reproduce.tabular.exports import make_feature_table
 from reproduce.tabular.summary import Summary

@@ -14,12 +14,12 @@ import msgspec
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from reproduce.experiment.methods.registry import METHODS
-from reproduce.experiment.results import CVResult
-from reproduce.experiment.selection import ModelSelection
 from reproduce.io.dataset import Dataset
+from reproduce.methods.registry import METHODS
 from reproduce.model_selection.splitters import drop_untestable_classes
 from reproduce.model_selection.task import CVSpec, FoldAssignment, Params, Step, Task, derive_seed
+from reproduce.results.loading import CVResult
+from reproduce.results.selection import ModelSelection
 from reproduce.stats.design import StudyDesign
 from reproduce.tabular.analysis.results import Analysis, PermutationTest
 

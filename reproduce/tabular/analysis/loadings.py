@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reproduce.experiment.methods.registry import PREPARE
-from reproduce.experiment.results import CVResult
+from reproduce.methods.registry import PREPARE
 from reproduce.preprocessing.outputs import format_output_names
+from reproduce.results.loading import CVResult
 from reproduce.storage.arrays import deserialize_arrays
 from reproduce.tabular import summary  # by its module, because it imports this package
 

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from reproduce.experiment.results import CVResult, filter_study, load_results
-from reproduce.experiment.selection import ModelSelection, find_candidates, select_model
+from reproduce.results.loading import CVResult, filter_study, load_results
+from reproduce.results.selection import ModelSelection, find_candidates, select_model
 from reproduce.stats.design import PermutationScheme
 from reproduce.storage.arrays import deserialize_arrays, serialize_arrays
 from reproduce.storage.records import Provenance, Record, Run

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from reproduce.experiment.planning.planner import Plan
 from reproduce.experiment.running.dispatch import Dispatcher
-from reproduce.experiment.selection import select_model
 from reproduce.model_selection.task import compute_fingerprint
+from reproduce.results.selection import select_model
 from reproduce.storage.records import Run
 from reproduce.tabular.analysis.computation import compute_analysis
 from reproduce.tabular.analysis.results import (

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from msgspec.structs import asdict, replace
 
 from reproduce.config.schema import NO_REDUCER, Block
-from reproduce.experiment.methods.registry import (
+from reproduce.methods.registry import (
     METHODS,
     get_classifier_title,
     get_method_title,

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from reproduce.experiment.methods.registry import get_method_title, split_reducer
-from reproduce.experiment.results import CVResult, group_results
 from reproduce.formatting import capitalize_first, format_count, format_value, join_with_and
+from reproduce.methods.registry import get_method_title, split_reducer
+from reproduce.results.loading import CVResult, group_results
 from reproduce.storage.records import Run
 
 

@@ -1,15 +1,17 @@
-"""Model selection among a run's results. Inner splits select, and test samples only score."""
+"""Applying model selection to a run's stored results, overall and in each outer fold.
+
+Only validation samples select a model. The test samples then score that selection.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from reproduce.experiment.results import CVResult
+from reproduce.model_selection.selection import find_within_one_standard_error, select_least_complex
+from reproduce.results.loading import CVResult
 from reproduce.stats.losses import Losses
 from reproduce.stats.predictions import Predictions
 from reproduce.storage.arrays import TaskArrays
-
-_UNDECIDED_BRIER_SCORE = 25  # in %, of two probabilities of one half
 
 
 class ModelSelection(NamedTuple):
@@ -25,7 +27,10 @@ class ModelSelection(NamedTuple):
 
 
 def find_candidates(results: list[CVResult]) -> list[CVResult]:
-    """Keep the validated results with a stored model. Those set apart are a last resort."""
+    """Return the results that can be selected: those with validation losses and a stored model.
+
+    Reducers that the experiment sets apart are candidates only if there are no others.
+    """
     blocks = [block for r in results[:1] for block in r.run.experiment.get_blocks(r.dataset)]
     excluded = {name for block in blocks if block.apart for name in block.reducers}
     comparable = [result for result in results if result.reducer not in excluded] or results
@@ -35,10 +40,6 @@ def find_candidates(results: list[CVResult]) -> list[CVResult]:
         if result.repeats and result.repeats[0].model_keys
         if all(arrays.validation for arrays in result.repeat_arrays)
     ]
-
-
-def get_validation_predictions(result: CVResult) -> list[Predictions]:
-    return [arrays.validation for arrays in result.repeat_arrays if arrays.validation]
 
 
 def compute_validation_losses(
@@ -83,32 +84,9 @@ def select_model(candidates: list[CVResult]) -> ModelSelection:
 
 
 def _select_index(candidates: list[CVResult], losses: list[Losses]) -> int:
-    """Return the index of the least complex candidate within one standard error of the minimum.
-
-    Among many candidates the minimum itself is mostly noise. It is selected only if the run does
-    not use the one-standard-error rule.
-    """
+    """Return the index of the selected candidate. The oldest runs selected the lowest loss."""
     best = min(range(len(losses)), key=lambda i: (round(losses[i].mean, 9), candidates[i].dim))
     if not candidates[0].run.one_standard_error_rule:
         return best
-    return min(
-        find_within_one_standard_error(losses[best], losses),
-        key=lambda index: (_get_complexity(candidates[index]), losses[index].mean),
-    )
-
-
-def find_within_one_standard_error(reference: Losses, losses: list[Losses]) -> list[int]:
-    """Return the indices of the losses whose mean exceeds the reference's by no more than that.
-
-    Between two faultless models, a tiny difference has a tinier standard error. So the tolerance is
-    at least what one undecided prediction adds to the Brier score.
-    """
-    minimum = _UNDECIDED_BRIER_SCORE / len(reference.values)
-    differences = enumerate(candidate - reference for candidate in losses)
-    return [
-        i for i, excess in differences if excess.mean <= max(excess.standard_error, minimum) + 1e-9
-    ]
-
-
-def _get_complexity(result: CVResult) -> tuple[int, int, int]:
-    return result.complexity, result.dim, result.max_features or 0
+    complexities = [(c.complexity, c.dim, c.max_features or 0) for c in candidates]
+    return select_least_complex(losses, complexities, best)

@@ -10,16 +10,16 @@ from sklearn.preprocessing import FunctionTransformer
 
 from reproduce.classifiers.probabilities import discard_training_set
 from reproduce.errors import ReproduceError
-from reproduce.experiment.methods.registry import METHODS, PREPARE
-from reproduce.experiment.results import CVResult, load_results
-from reproduce.experiment.selection import find_candidates, select_model
 from reproduce.formatting import join_with_and
 from reproduce.io.dataset import Matrix, hash_rows, make_feature_names
 from reproduce.io.schema import Schema
+from reproduce.methods.registry import METHODS, PREPARE
 from reproduce.model_selection.fitting import densify_features, transform_training_samples
 from reproduce.model_selection.method import Estimator, import_estimator
 from reproduce.numerics.calibration import Calibration
 from reproduce.options import normalize_method_name
+from reproduce.results.loading import CVResult, load_results
+from reproduce.results.selection import find_candidates, select_model
 from reproduce.storage.arrays import deserialize_arrays, set_fitted_state
 from reproduce.storage.records import Record, RunQuery
 from reproduce.storage.store import DamagedFileError, Store

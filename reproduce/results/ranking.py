@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reproduce.experiment.names import append_variant
-from reproduce.experiment.results import CVResult, filter_study, group_results
+from reproduce.results.loading import CVResult, filter_study, group_results
+from reproduce.results.names import append_variant
 from reproduce.stats.ranks import RankTest, compare_ranks
 from reproduce.storage.records import Run
 

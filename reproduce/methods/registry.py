@@ -6,7 +6,7 @@ from reproduce.config.schema import NO_REDUCER, CustomEstimator, Experiment
 from reproduce.model_selection.method import DataShape, Estimator, Method
 from reproduce.reducers.ist.size import check_coefficient_count, count_monomials, is_wide
 
-_BASELINES = "reproduce.experiment.methods.baselines"
+_BASELINES = "reproduce.methods.baselines"
 _LINEAR = "reproduce.reducers.linear"
 
 PREPARE = "prepare"  # the first step on users' files
