@@ -1,16 +1,13 @@
 """Downloading one file, with progress, a timeout, retries and a size limit.
 
 urllib3 retries until a response starts, and honours Retry-After. It cannot retry a truncated
-body, so pooch does that. Pooch retries only the errors of requests, never a ReproduceError.
+body, so `download_file` repeats the request in that case.
 """
 
-import logging
+import io
 import ssl
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
-import pooch
 import requests
 from requests.adapters import HTTPAdapter
 from rich import progress
@@ -34,25 +31,21 @@ _RETRY = Retry(
 
 
 def download_file(url: str) -> bytes:
-    """Return the content at `url`, retrying after transient failures."""
-    logger = pooch.get_logger()
-    level = logger.level
-    logger.setLevel(logging.WARNING)  # its log would name the temporary directory
-    try:
-        with tempfile.TemporaryDirectory() as directory:
-            # No digest here: the parsed values have one, which is independent of the archive.
-            files = pooch.Pooch(
-                Path(directory), "", {"file": None}, {"file": url}, retry_if_failed=RETRIES
-            )
-            return Path(files.fetch("file", downloader=_download_to_path)).read_bytes()
-    except OSError as error:
-        raise ReproduceError(_describe_error(error)) from error
-    finally:
-        logger.setLevel(level)
+    """Return the content at `url`. Raise ReproduceError if the retries do not get it."""
+    for _ in range(RETRIES + 1):
+        try:
+            return _request_content(url)
+        except requests.RequestException as error:
+            last_error = error
+    raise ReproduceError(_describe_error(last_error)) from last_error
 
 
-def _download_to_path(url: str, target: str, _: pooch.Pooch) -> None:
-    """Write `url` to `target`. It replaces pooch's downloader, which has no retry policy."""
+def _request_content(url: str) -> bytes:
+    """Return the content at `url`.
+
+    An error while the body is read stays a RequestException, which the caller retries. Any other
+    failure is final, and raises ReproduceError.
+    """
     with requests.Session() as session:
         for scheme in "http://", "https://":
             session.mount(scheme, HTTPAdapter(max_retries=_RETRY))
@@ -60,7 +53,7 @@ def _download_to_path(url: str, target: str, _: pooch.Pooch) -> None:
             response = session.get(url, stream=True, timeout=TIMEOUT_SECONDS)
         except (OSError, ValueError, HTTPError) as error:
             raise ReproduceError(_describe_error(error)) from error
-        with response, Path(target).open("wb") as file, _make_progress_bar() as bar:
+        with response, io.BytesIO() as content, _make_progress_bar() as bar:
             if response.status_code != 200:
                 raise ReproduceError(f"HTTP {response.status_code}")
             length = response.headers.get("Content-Length", "")
@@ -68,8 +61,9 @@ def _download_to_path(url: str, target: str, _: pooch.Pooch) -> None:
             check_size(total or 0)
             task = bar.add_task(url.rpartition("/")[2], total=total)
             for chunk in response.iter_content(1 << 16):
-                bar.advance(task, file.write(chunk))
-                check_size(file.tell())
+                bar.advance(task, content.write(chunk))
+                check_size(content.tell())
+            return content.getvalue()
 
 
 def _make_progress_bar() -> progress.Progress:

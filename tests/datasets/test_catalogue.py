@@ -56,7 +56,7 @@ def test_unknown_name_lists_the_known_ones(tmp_path):
 def test_catalogue_imports_nothing_slow():
     code = "import sys, reproduce.datasets.catalogue; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"numpy", "pandas", "sklearn", "pooch", "requests"} & set(loaded)
+    assert not {"numpy", "pandas", "sklearn", "requests"} & set(loaded)
 
 
 def test_labels_are_codes_into_classes_sorted_as_text():
