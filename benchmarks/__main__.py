@@ -66,7 +66,7 @@ DIRECTORY_BENCHMARKS: dict[str, Callable[..., None]] = {
     ),
 )
 @click.option(
-    "--patience",
+    "--timeout",
     "timeout_factor",
     type=float,
     help="The timeout of whole-job's baseline, as a multiple of our time.",
