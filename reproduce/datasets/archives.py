@@ -31,14 +31,17 @@ def check_size(size: int) -> None:
 
 
 def read_limited(file: IO[bytes] | gzip.GzipFile) -> bytes:
-    """Read all of `file`, but stop as soon as it exceeds MAX_FILE_SIZE."""
+    """Return the content of `file`. Raise ReproduceError as soon as it exceeds MAX_FILE_SIZE."""
     content = file.read(MAX_FILE_SIZE + 1)
     check_size(len(content))
     return content
 
 
 def extract_files(name: str, content: bytes, patterns: Sequence[str]) -> dict[str, bytes]:
-    """Return the files that match `patterns`, keyed by the matching end of their path."""
+    """Return the files in `content` that match `patterns`, by the matching end of their path.
+
+    `content` is an archive, or else the single file called `name`.
+    """
     if content[:200].lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")):
         raise ReproduceError("a web page, not the data")
     contents = {}
@@ -58,6 +61,7 @@ def extract_files(name: str, content: bytes, patterns: Sequence[str]) -> dict[st
 
 
 def _iter_archive_files(name: str, content: bytes) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
+    """Yield the path and stream of each file in `content`, or `name` if it is not an archive."""
     # Detect the format from the content, as some servers decompress gzip in transit.
     if content.startswith(b"\x1f\x8b"):
         content = read_limited(gzip.GzipFile(fileobj=io.BytesIO(content)))

@@ -22,7 +22,7 @@ TIMEOUT_SECONDS = 20.0
 RETRIES = 2
 _RETRY = Retry(
     total=RETRIES,
-    # 202 is a host's "not ready yet", with no content.
+    # A server sends 202, with no content, while the file is not ready yet.
     status_forcelist={202, 408, 429, *range(500, 600)},
     backoff_factor=1.5,
     retry_after_max=60,
@@ -80,6 +80,7 @@ def _make_progress_bar() -> progress.Progress:
 
 
 def _describe_error(error: Exception) -> str:
+    """Return the cause of the network `error` as a short phrase."""
     reasons: dict[type | tuple[type, ...], str] = {
         ssl.SSLCertVerificationError: "the server's certificate could not be verified",
         (requests.Timeout, ReadTimeoutError): f"timed out after {TIMEOUT_SECONDS:g} s",

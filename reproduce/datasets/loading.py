@@ -17,34 +17,35 @@ _CSR_PARTS = ("data", "indices", "indptr")
 
 
 def get_dataset_path(name: str, directory: Path) -> Path:
-    """Return the path of a built-in data set's file in `directory`."""
+    """Return the path in `directory` of the built-in data set `name`."""
     if name not in CATALOGUE:
         raise UsageError(f"unknown data set {name!r}. Choose from {', '.join(CATALOGUE)}.")
     return directory / f"{name}.npz"
 
 
 def fetch_dataset(name: str, data_dir: Path, source: str | None = None) -> None:
-    """Store a verified copy in `data_dir`, unless one is there.
+    """Store a verified copy of the data set `name` in `data_dir`, unless one is already there.
 
     `source` is a directory or a base URL to use instead of the publishers' mirrors.
     """
     path = get_dataset_path(name, data_dir)
     if read_verified_dataset(path, CATALOGUE[name].digest) is None:
-        # Imported late: loading stored data should not pay for the HTTP libraries.
+        # The HTTP libraries are slow to import, and loading stored data does not need them.
         from reproduce.datasets.sources import retrieve_dataset
 
         save_dataset(retrieve_dataset(name, source), path)
 
 
 def load_dataset(name: str, data_dir: Path) -> Dataset:
-    """Load a built-in data set and verify its digest.
+    """Return a built-in data set, after verifying its digest.
 
     Parameters
     ----------
     name : str
         A key of CATALOGUE.
     data_dir : Path
-        Searched before the embedded copies. If neither has the data set, it is downloaded here.
+        The directory to search before the embedded copies. A data set that is in neither is
+        downloaded to it.
     """
     paths = (get_dataset_path(name, directory) for directory in (data_dir, EMBEDDED_DIR))
     # Unlike Path.exists, this does not raise on a directory without search permission.
@@ -61,7 +62,7 @@ def load_dataset(name: str, data_dir: Path) -> Dataset:
 
 
 def save_dataset(dataset: Dataset, path: Path, compress: bool = False) -> None:
-    """Write `dataset` to `path` atomically."""
+    """Write `dataset` to `path` atomically, as an .npz file that is compressed if `compress`."""
     arrays: dict[str, Matrix] = {
         name: np.asarray(getattr(dataset, name))
         for name in ("y_train", "y_test", "classes", "features")
@@ -77,7 +78,7 @@ def save_dataset(dataset: Dataset, path: Path, compress: bool = False) -> None:
 
 
 def read_verified_dataset(path: Path, digest: str) -> Dataset | None:
-    """Return the data set at `path`, or None if it is missing, corrupt or has another digest."""
+    """Return the data set at `path`, or None if it is missing, corrupt or has another `digest`."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
             features = tuple(arrays["features"].tolist())

@@ -18,6 +18,11 @@ Files: TypeAlias = Mapping[str, bytes]
 def _parse_rows(
     content: bytes, label_index: int, delimiter: str | None = None, skip_rows: int = 0
 ) -> tuple[np.ndarray, Labels]:
+    """Return the features and labels of the text table `content`.
+
+    `label_index` is the column of the labels. `delimiter` is whitespace by default, and the first
+    `skip_rows` rows are ignored.
+    """
     # Only a line that starts with "#" is a comment: "#" is also a phoneme class.
     lines = io.StringIO(content.decode("ascii"), newline=None)
     rows = [line.strip().split(delimiter) for line in lines if line.strip() and line[0] != "#"]

@@ -12,7 +12,7 @@ from reproduce.io.dataset import Dataset
 
 
 def retrieve_dataset(name: str, source: str | None) -> Dataset:
-    """Parse and verify a data set from `source`, or else from its publishers."""
+    """Return the verified data set `name`, from `source` or else from its publishers' mirrors."""
     entry = CATALOGUE[name]
     failures = []
     secure_first = sorted(
@@ -35,11 +35,13 @@ def _is_url(location: str) -> bool:
 
 
 def _list_file_sets(entry: DatasetInfo) -> list[tuple[str, ...]]:
+    """Return each alternative set of file names that makes up the data set `entry`."""
     archives = [(name,) for name in entry.archive_names]
     return list(dict.fromkeys([*archives, *(mirror.files for mirror in entry.mirrors)]))
 
 
 def _iter_mirrors(source: str, entry: DatasetInfo) -> Iterator[Mirror]:
+    """Yield a mirror for each file set of `entry` that the directory or URL `source` may have."""
     if _is_url(source):
         yield from (Mirror(source.rstrip("/"), files) for files in _list_file_sets(entry))
         return
@@ -62,6 +64,7 @@ def _iter_mirrors(source: str, entry: DatasetInfo) -> Iterator[Mirror]:
 
 
 def _read_mirror(name: str, mirror: Mirror) -> Dataset:
+    """Return the data set `name` from `mirror`. Raise ReproduceError if its digest is wrong."""
     entry = CATALOGUE[name]
     contents: dict[str, bytes] = {}
     for file in mirror.files:

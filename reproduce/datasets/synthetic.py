@@ -11,9 +11,12 @@ Sampler = Callable[[np.random.RandomState], tuple[np.ndarray, np.ndarray]]
 
 
 def _sample_bands(rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
-    """Sample the IST paper's Figure 1 from its description: 1,000 points in five horizontal bands
-    of alternating class, so that four boundaries on the y axis separate them. Along x the classes
-    overlap but differ in mean, and x correlates with y, which rotates PCA to the diagonal."""
+    """Return 1,000 points and their labels, drawn with `rng` as the IST paper describes Figure 1.
+
+    The points lie in five horizontal bands of alternating class, so four boundaries on the y axis
+    separate them. Along x, the classes overlap but differ in mean. x also correlates with y, which
+    rotates PCA to the diagonal.
+    """
     band = rng.choice([-2, -1, 0, 1, 2], 1000, p=[0.125, 0.25, 0.25, 0.25, 0.125])
     labels = band % 2
     y = band + rng.uniform(-0.4, 0.4, len(band))
@@ -24,7 +27,7 @@ def _sample_bands(rng: np.random.RandomState) -> tuple[np.ndarray, np.ndarray]:
 def _sample_spirals(
     rng: np.random.RandomState, n_classes: int = 3
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Sample interleaved spirals of 500 points each."""
+    """Return the points and labels of `n_classes` interleaved spirals of 500 points, from `rng`."""
     labels = np.arange(500 * n_classes) % n_classes
     radius = rng.uniform(0.1, 1, len(labels))
     angle = 2 * np.pi * (1.25 * radius + labels / n_classes)
@@ -38,10 +41,10 @@ SAMPLERS: dict[str, Sampler] = {"bands": _sample_bands, "spirals": _sample_spira
 
 
 def make_dataset(name: str) -> Dataset:
-    """Generate the synthetic data set `name`, deterministically."""
+    """Return the synthetic data set `name`, which is the same on every call."""
     rng = np.random.RandomState(0)
     (X_train, y_train), (X_test, y_test) = SAMPLERS[name](rng), SAMPLERS[name](rng)
-    # Rounded, so that the digest does not depend on the platform's last bit.
+    # The values are rounded, so that the digest does not depend on the platform's arithmetic.
     return Dataset.from_labels(
         X_train.round(6), y_train.astype(str), X_test.round(6), y_test.astype(str)
     )

@@ -41,19 +41,23 @@ def _read_sources(module: str) -> frozenset[bytes]:
 
 
 def compile_with_numba(function: Function) -> Function:
-    """Compile on first call, and cache the machine code on disk if a directory is writable."""
-    # Machine code inlines functions and constants of other files, but numba checks only the
-    # defining file. Its cache key has the function's name, so append a digest of the others.
+    """Return a version of `function` that numba compiles on its first call.
+
+    The machine code is cached on disk if a cache directory is writable.
+    """
+    # Machine code inlines functions and constants of imported files, but numba invalidates its
+    # cache only when the defining file changes. The cache key contains the function's name, so a
+    # digest of the imported files is appended to that name.
     digest = hashlib.sha256(b"".join(sorted(_read_sources(function.__module__))))
     function.__qualname__ += f"_{digest.hexdigest()[:12]}"
     try:
         return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # no writable cache directory: a read-only install without a home
+    except RuntimeError:  # neither the installation nor the home directory is writable
         return cast(Function, numba.njit(**_OPTIONS)(function))
 
 
 def compute_exp(x: Any) -> Any:
-    """Return exp(x) for x <= 0, floored at 2**-50: denormals would slow every later product.
+    """Return exp(`x`) for `x` <= 0, but at least 2**-50, as denormals would slow later products.
 
     In compiled loops it is a polynomial in the precision of `x`, which vectorizes.
     """
@@ -62,6 +66,7 @@ def compute_exp(x: Any) -> Any:
 
 @overload(compute_exp, jit_options=_OPTIONS)
 def _compile_exp(x: Any) -> Callable[..., Any]:
+    """Return the implementation of `compute_exp` for the numba type `x`."""
     is_float32 = x == numba.float32
     real: Any = np.float32 if is_float32 else np.float64
     integer: Any = np.int32 if is_float32 else np.int64

@@ -14,16 +14,19 @@ from reproduce.numerics.compiled import Array, compile_with_numba, compute_exp
 from reproduce.numerics.validation import sum_duplicates
 
 BLOCK_ENTRIES = 2**20
-_BLAS_FEATURES = 24  # below this, summing squared differences is faster than a matrix product
-_TILE = 1024
+_BLAS_FEATURES = (
+    24  # with fewer features, summing squared differences is faster than a matrix product
+)
+_TILE = 1024  # the number of centers that an inner loop processes at a time
 # The largest gamma |x - origin|² at which the kernel stays accurate. The rounding error of a
 # difference grows with that norm, and that of an inner product with its square.
 _SINGLE_DIFFERENCES, _SINGLE_PRODUCTS, _DOUBLE_PRODUCTS, _EXACT_PRODUCTS = 1e3, 32, 1e8, 1e2
-_MAX_FAR_FRACTION = 1 / 32  # of the centers; up to this, correcting them is faster than float64
+_MAX_FAR_FRACTION = 1 / 32  # with fewer far centers, correcting those is faster than float64
 _NEGLIGIBLE = 40  # an exponent above which the kernel is zero in float64
 
 
 def has_few_features(X: Any) -> bool:
+    """Return whether distances in `X` are faster to sum directly than by a matrix product."""
     return bool(X.shape[1] < _BLAS_FEATURES)
 
 
@@ -32,18 +35,24 @@ def to_dense(X: Any) -> Array:
 
 
 def split_into_blocks(n_samples: int, n_centers: int) -> list[slice]:
-    """Return slices of samples whose kernel against `n_centers` centers fits the CPU cache."""
+    """Return slices of `n_samples` whose kernel against `n_centers` centers fits the CPU cache."""
     return split_range(n_samples, max(256, BLOCK_ENTRIES // max(n_centers, 1)))
 
 
 def split_range(length: int, step: int) -> list[slice]:
-    """Return scikit-learn's `gen_batches`, whose own validation outlasts a small prediction."""
+    """Return consecutive slices of at most `step` indices that cover `range(length)`.
+
+    scikit-learn's `gen_batches` does the same, but its validation outlasts a small prediction.
+    """
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 @compile_with_numba
 def shift_and_scale(X: Array, origin: Array, scale: float, out: Array) -> Array:
-    """Write (X - origin) * scale to `out`, clipped so that its square is finite in float32."""
+    """Write `(X - origin) * scale` to `out`, and return `out`.
+
+    In float32, the values are clipped so that their squares are finite.
+    """
     limit = 1e15 if out.itemsize == 4 else np.inf
     for i in range(X.shape[0]):
         for j in range(X.shape[1]):
@@ -53,7 +62,7 @@ def shift_and_scale(X: Array, origin: Array, scale: float, out: Array) -> Array:
 
 @compile_with_numba
 def compute_mean_and_distances(X: Array) -> tuple[Array, Array]:
-    """Return the mean of X, and each sample's squared distance from it."""
+    """Return the mean of `X`, and each sample's squared distance from that mean."""
     mean, squares = np.zeros(X.shape[1]), np.empty(len(X))
     for i in range(X.shape[0]):
         for j in range(X.shape[1]):
@@ -69,7 +78,7 @@ def compute_mean_and_distances(X: Array) -> tuple[Array, Array]:
 
 @compile_with_numba
 def _fill_squared_distances(x: Array, centers_t: Array, start: int, out: Array) -> None:
-    """Fill `out` with the squared distances from x to the centers from index `start`."""
+    """Fill `out` with the squared distances from `x` to the columns of `centers_t` from `start`."""
     out[:] = 0
     for j in range(0, len(x) - 1, 2):
         a, b, first, second = x[j], x[j + 1], centers_t[j, start:], centers_t[j + 1, start:]
@@ -83,7 +92,10 @@ def _fill_squared_distances(x: Array, centers_t: Array, start: int, out: Array) 
 
 @compile_with_numba
 def fill_direct_kernel(X: Array, centers_t: Array, gamma: float, out: Array) -> None:
-    """Fill `out` with the kernel between X and the transposed centers, in their precision."""
+    """Fill `out` with the kernel of `gamma` between `X` and the transposed centers `centers_t`.
+
+    The arithmetic has the precision of `centers_t`.
+    """
     distances, rate = np.empty(_TILE, centers_t.dtype), centers_t.dtype.type(-gamma)
     for i in range(len(X)):
         for start in range(0, centers_t.shape[1], _TILE):
@@ -109,6 +121,7 @@ def _sum_direct_kernel(X: Array, weights: Array, centers_t: Array, gamma: float)
 
 @compile_with_numba
 def _convert_to_distances(products: Array, row_squares: Array, column_squares: Array) -> None:
+    """Turn inner `products` into squared distances in place, given both sides' squared norms."""
     for i in range(products.shape[0]):
         row, square = products[i], row_squares[i]
         for j in range(len(row)):
@@ -158,7 +171,7 @@ class GaussianKernel:
             self.far_centers = self._find_far_points(self.squares)
 
     def _find_far_points(self, squares: Array) -> Array:
-        """Return the indices of the squared norms too large for accurate inner products."""
+        """Return the indices of the squared norms in `squares` that make inner products inexact."""
         double = _EXACT_PRODUCTS if self.exact else _DOUBLE_PRODUCTS
         limit = _SINGLE_PRODUCTS if self.work_dtype is np.float32 else double
         return np.flatnonzero(squares > limit / self.rate)
@@ -170,7 +183,7 @@ class GaussianKernel:
         return shift_and_scale(to_dense(X), self.origin, self.scale, out)
 
     def __call__(self, X: Any, out: Array | None = None) -> Array:
-        """Return the kernel matrix, of shape (n_samples, n_centers)."""
+        """Return the kernel of `X`, of shape (n_samples, n_centers), in `out` if it is given."""
         n_samples, n_centers = X.shape[0], self.centers.shape[0]
         kernel = np.empty((n_samples, n_centers), self.dtype) if out is None else out
         if self.direct:
@@ -182,7 +195,7 @@ class GaussianKernel:
         return kernel
 
     def compute_weighted_sum(self, X: Any, weights: Array) -> Array:
-        """Return weights @ self(X), without storing the kernel matrix."""
+        """Return `weights @ self(X)`, without storing the kernel matrix."""
         if self.direct:
             return _sum_direct_kernel(self._prepare_points(X), weights, self.centers_t, self.rate)
         total = np.zeros(self.centers.shape[0])
@@ -201,7 +214,11 @@ class GaussianKernel:
         return distances
 
     def _correct_far_pairs(self, X: Any, squares: Array, distances: Array) -> None:
-        """Recompute short distances between far points, which cancel in inner products."""
+        """Recompute the short `distances` between points that are far from the origin.
+
+        Inner products lose such distances to cancellation. `squares` holds the squared norms of
+        `X`.
+        """
         far_samples = self._find_far_points(squares)
         rounding = 5000 * np.finfo(self.work_dtype).eps * squares[far_samples, None]
         cutoff = _NEGLIGIBLE / self.rate + rounding
@@ -220,7 +237,10 @@ class GaussianKernel:
 def evaluate_expansion(
     X: Any, centers: Any, gamma: float, weights: Array, exact: bool = False
 ) -> Array:
-    """Return kernel(X, centers) @ weights, computed in blocks of samples."""
+    """Return `kernel(X, centers) @ weights`, computed in blocks of samples.
+
+    The kernel has the parameter `gamma`, and is computed in float64 if `exact`.
+    """
     kernel = GaussianKernel(centers, gamma, exact)
     blocks = split_into_blocks(X.shape[0], centers.shape[0])
     return np.concatenate([kernel(X[block]) @ weights for block in blocks])

@@ -8,20 +8,21 @@ from scipy import sparse
 
 from reproduce.numerics.compiled import Array, compile_with_numba
 
-_MAX_DISTINCT = 4  # outlying values in one tail; more are a subpopulation
-_MAX_FRACTION = 0.2  # of the samples, in one tail
+_MAX_DISTINCT = 4  # a tail with more distinct values is a subpopulation, and not outliers
+_MAX_FRACTION = 0.2  # the largest fraction of the samples that can be outliers in one tail
 _GAP = 10  # in multiples of the inlier range
-_GAP_IF_MOSTLY_CONSTANT = 300  # the few other values underestimate the range
+_GAP_IF_MOSTLY_CONSTANT = 300  # a mostly constant feature's range is underestimated
 _ROUNDING_UNITS = 256
 _SUBSAMPLE_SIZE = 24
 
 
 def compute_clip_bounds(X: Any, sample_weight: Array | None = None) -> tuple[Array, Array]:
-    """Return the lower and upper clip bounds of each feature, infinite where it has no outliers.
+    """Return the lower and upper clip bounds of each feature of `X`.
 
-    Outliers are at most four distinct values, in at most a fifth of the samples, beyond a gap of
-    ten times the range of the inliers. The bound is one such range from the inliers, so a clipped
-    sample stays distinguishable. NaNs are ignored, and the zeros of sparse X are never outliers.
+    A bound is infinite where there are no outliers. Outliers are at most four distinct values, in
+    at most a fifth of the samples (by `sample_weight`), beyond a gap of ten times the range of the
+    inliers. The bound is one such range from the inliers, so a clipped sample stays
+    distinguishable. NaNs are ignored, and the zeros of sparse `X` are never outliers.
     """
     X = X.tocsc() if sparse.issparse(X) else np.asarray(X)
     X = X.astype(np.result_type(X.dtype, np.float32), copy=False)
@@ -30,7 +31,8 @@ def compute_clip_bounds(X: Any, sample_weight: Array | None = None) -> tuple[Arr
     if sparse.issparse(X):
         low, high = _compute_bounds(X, weights)
         return np.minimum(low, 0), np.maximum(high, 0)
-    # With few samples the scan often inserts a new minimum, which is slow, so screen first.
+    # With few samples the scan often inserts a new minimum, which is slow. So on wide data, only
+    # the features that may have outliers are scanned.
     features = _screen_features(X, weights) if X.shape[1] > len(X) else slice(None)
     low, high = np.full(X.shape[1], -np.inf), np.full(X.shape[1], np.inf)
     low[features], high[features] = _compute_bounds(X[:, features], weights)
@@ -38,7 +40,10 @@ def compute_clip_bounds(X: Any, sample_weight: Array | None = None) -> tuple[Arr
 
 
 def _screen_features(X: Array, weights: Array) -> Array | slice:
-    """Select the features that may have outliers, given the inlier range of a subsample."""
+    """Return an index of the features of `X` that may have outliers.
+
+    A subsample with positive `weights` gives a lower bound on each feature's inlier range.
+    """
     subsample = np.sort(X[np.flatnonzero(weights)[:_SUBSAMPLE_SIZE]], axis=0)
     if len(subsample) < _SUBSAMPLE_SIZE:
         return slice(None)
@@ -75,7 +80,10 @@ def _compute_bounds(X: Any, weights: Array) -> tuple[Array, Array]:
 
 
 def clip_features(X: Any, low: Array | float, high: Array | float) -> Any:
-    """Clip dense or CSR X to the bounds. Return X itself if all are infinite, else a copy."""
+    """Return a copy of dense or CSR `X` that is clipped to `low` and `high`.
+
+    If every bound is infinite, the result is `X` itself.
+    """
     if np.isinf(low).all() and np.isinf(high).all():
         return X
     if not sparse.issparse(X):
@@ -88,7 +96,7 @@ def clip_features(X: Any, low: Array | float, high: Array | float) -> Any:
 
 
 def _find_smallest_values(X: Any, weights: Array, sign: float) -> tuple[Array, Array]:
-    """Return each feature's smallest distinct values of sign × X, and their total weights."""
+    """Return each feature's smallest distinct values of `sign * X`, and their total `weights`."""
     values = np.full((_MAX_DISTINCT + 1, X.shape[1]), np.inf)
     totals = np.zeros_like(values)
     if sparse.issparse(X):
@@ -125,7 +133,10 @@ def _scan_sparse(data: Array, indptr: Array, weights: Array, values: Array, tota
 
 @compile_with_numba
 def _insert_value(values: Array, totals: Array, value: float, weight: float) -> None:
-    """Add `weight` to the total of `value`, which must not exceed the last of `values`."""
+    """Insert `value` into the sorted `values` if it is new, and add `weight` to its total.
+
+    `totals` has a weight for each of `values`. `value` must not exceed the last of `values`.
+    """
     index = 0
     while values[index] < value:
         index += 1
@@ -137,13 +148,14 @@ def _insert_value(values: Array, totals: Array, value: float, weight: float) -> 
 
 
 def find_varying_features(X: Any) -> Array:
-    """Return a mask of the features that vary beyond rounding. NaNs in dense X are ignored."""
+    """Return a mask of the features of `X` that vary beyond rounding. Dense `X` may have NaNs."""
     if sparse.issparse(X):
         X = np.vstack([X.min(axis=0).toarray(), X.max(axis=0).toarray()])
     low, high = np.fmin.reduce(X).astype(float), np.fmax.reduce(X).astype(float)
     span = high - low
     varies = span > _estimate_rounding(X, np.maximum(abs(low), abs(high)))
-    # Centering a constant leaves tiny multiples of a power of two, unlike data in tiny units.
+    # Centering a constant feature leaves rounding errors that are multiples of a power of two.
+    # That distinguishes it from a feature that is measured in tiny units.
     for feature in np.flatnonzero(varies & (span < _estimate_rounding(X, 1e3)) & (span < 1e-4)):
         unit = 2.0 ** np.floor(np.log2(span[feature])) / _ROUNDING_UNITS
         varies[feature] = ((X[:, feature] - low[feature]) % unit > 0).any()
@@ -151,13 +163,13 @@ def find_varying_features(X: Any) -> Array:
 
 
 def _estimate_rounding(X: Array, magnitude: Array | float) -> Array | float:
-    """Return the largest difference that rounding causes at `magnitude`, in X's precision."""
+    """Return the largest difference that rounding causes at `magnitude`, in the dtype of `X`."""
     if X.dtype == np.float32:
         return 4 * float(np.finfo(np.float32).eps) * magnitude
     return _ROUNDING_UNITS * float(np.finfo(float).eps) * magnitude
 
 
 def compute_outlier_threshold(squared_distances: Array) -> float:
-    """Return 1,000 times the 90th percentile of the squared distances, or infinity if that is 0."""
+    """Return 1,000 times the 90th percentile of `squared_distances`, or infinity if that is 0."""
     rank = 9 * len(squared_distances) // 10
     return 1000 * float(np.partition(squared_distances, rank)[rank]) or np.inf

@@ -16,9 +16,11 @@ from reproduce.numerics.compiled import Array
 def validate_data(
     estimator: Any, X: Any, y: Any = "no_validation", *, reset: bool = True, **checks: Any
 ) -> Any:
-    """Call scikit-learn's `validate_data`, unless the input is plainly valid as it is.
+    """Return the validated `X`, or `X` and `y`, as scikit-learn's `validate_data` does.
 
-    That function takes longer than a fit on a small table, of which a run makes thousands.
+    That function takes longer than a fit on a small table, and a run makes thousands of such fits.
+    So it gets `estimator`, `reset` and `checks` only if the input is not already a finite float64
+    array of the right shape.
     """
     has_y = not (isinstance(y, str) and y == "no_validation")
     if not (
@@ -39,13 +41,16 @@ def validate_data(
 
 
 def check_is_fitted(estimator: Any, attribute: str | None = None) -> None:
-    """Call scikit-learn's `check_is_fitted`, unless the estimator is plainly fitted."""
+    """Raise NotFittedError unless `estimator` is fitted, and has `attribute` if one is given.
+
+    scikit-learn's slower `check_is_fitted` is called only if the attribute is absent.
+    """
     if (attribute or "n_features_in_") not in vars(estimator):
         validation.check_is_fitted(estimator, attribute)
 
 
 def encode_labels(y: Array) -> tuple[Array, Array]:
-    """Return the sorted classes, and each sample's index into them."""
+    """Return the sorted classes of `y`, and each sample's index into them."""
     if y.dtype.kind not in "iubU":
         check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
@@ -92,7 +97,10 @@ def _require_weights(name: str, weights: Array) -> None:
 
 
 def sum_duplicates(X: Any) -> Any:
-    """Return sparse X as CSR with duplicate entries summed, without modifying the input."""
+    """Return sparse `X` as CSR with duplicate entries summed, or dense `X` as it is.
+
+    The input is never modified.
+    """
     if not sparse.issparse(X):
         return X
     X = X.tocsr()
@@ -103,16 +111,22 @@ def sum_duplicates(X: Any) -> Any:
 
 
 def require_positive(name: str, value: Any, *, zero: bool = False) -> None:
+    """Raise ValueError for the parameter `name` unless `value` is finite and positive.
+
+    With `zero`, a value of 0 is accepted too.
+    """
     if not isinstance(value, Real) or not (0 < float(value) < np.inf or (zero and value == 0)):
         raise ValueError(f"{name} must be a number {'>=' if zero else '>'} 0, not {value!r}.")
 
 
 def require_integer(name: str, value: Any, minimum: int = 1) -> None:
+    """Raise ValueError for the parameter `name` unless `value` is an integer >= `minimum`."""
     if not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be an integer >= {minimum}, not {value!r}.")
 
 
 def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    """Raise ValueError for the parameter `name` unless `value` is one of `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
@@ -120,9 +134,10 @@ def require_choice(name: str, value: Any, choices: Collection[str]) -> None:
 def compute_weighted_targets(
     targets: Array, classes: Array, sample_weight: Any, class_weight: Any
 ) -> Array:
-    """Return the one-hot or soft `targets`, multiplied by the sample and class weights.
+    """Return the one-hot or soft `targets`, multiplied by `sample_weight` and `class_weight`.
 
-    The weights keep the scale of counts, as the reducers' penalties are set against a summed loss.
+    `classes` labels the columns of `targets`. The weights keep the scale of counts, because the
+    reducers' penalties are relative to a loss that is summed over the samples.
     """
     weights = _normalize_weights(compute_sample_weights(targets, sample_weight, None))
     weighted_targets = targets * weights[:, None]
@@ -135,7 +150,10 @@ def compute_weighted_targets(
 
 
 def _normalize_weights(weights: Array) -> Array:
-    """Rescale to a mean of 1 if the mean is lower: such weights are fractions, not counts."""
+    """Return `weights`, rescaled to a mean of 1 if their mean is lower.
+
+    Such weights are fractions, and not counts of samples.
+    """
     if weights[weights > 0].mean() >= 1:
         return weights
     weights = weights / weights.max()  # equal weights become exactly 1

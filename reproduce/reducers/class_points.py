@@ -10,11 +10,14 @@ from scipy.spatial.distance import cdist, pdist
 from reproduce.numerics.compiled import Array
 
 _N_INIT = 4
-_SMOOTHING = (1.0, 1e-6)  # smooth repulsion first, so that points can cross
+_SMOOTHING = (1.0, 1e-6)  # the repulsion is smooth at first, so that points can pass each other
 
 
 def compute_class_points(confusion: Array, n_components: int, rng: np.random.RandomState) -> Array:
-    """Return evenly spaced points, at least 1 apart, with confusable classes as neighbors."""
+    """Return a point in `n_components` dimensions for each class, evenly spaced and >= 1 apart.
+
+    Classes with a large entry in the `confusion` matrix are neighbors. `rng` seeds the layout.
+    """
     n_classes = len(confusion)
     attraction = confusion + confusion.T + 1e-12
     np.fill_diagonal(attraction, 0)
@@ -37,7 +40,11 @@ def optimize_layout(
     n_components: int,
     rng: np.random.RandomState,
 ) -> Array:
-    """Minimize energy(points, affinity, smoothing) for each smoothing in `schedule` in turn."""
+    """Return the points in `n_components` dimensions that minimize `energy`.
+
+    `energy(points, affinity, smoothing)` is minimized for each smoothing in `schedule` in turn,
+    from several initializations that are drawn with `rng`.
+    """
     inits = rng.standard_normal((_N_INIT, len(affinity) * n_components))
     for smoothing in schedule:
         layouts = [
@@ -48,7 +55,11 @@ def optimize_layout(
 
 
 def compute_energy(flat_points: Array, laplacian: Array, smoothing: float) -> tuple[float, Array]:
-    """Return log Σ (d² + smoothing)⁻³ / 3 + Σ attraction d² / 2 over pairs, and its gradient."""
+    """Return the energy of the layout `flat_points`, and its gradient.
+
+    The energy is log Σ (d² + `smoothing`)⁻³ / 3 + Σ attraction d² / 2, summed over the pairs of
+    points at distance d. `laplacian` is the graph Laplacian of the attractions.
+    """
     points = flat_points.reshape(len(laplacian), -1)
     inverse = 1 / (cdist(points, points, "sqeuclidean") + smoothing)
     np.fill_diagonal(inverse, 0)
@@ -60,10 +71,12 @@ def compute_energy(flat_points: Array, laplacian: Array, smoothing: float) -> tu
 
 
 def embed_samples(probabilities: Array, points: Array) -> Array:
-    """Embed each sample at its predicted class's point, offset by the other probabilities.
+    """Return each sample's position among the class `points`, given its `probabilities`.
 
-    Every offset is scaled to the distance of the nearest other class. The weighted mean, which this
-    equals on a simplex, would put a sample between two distant classes on top of a third.
+    A sample starts at its predicted class's point, and is offset towards each other class by that
+    class's probability. Every offset is scaled to the distance of the nearest other class. On a
+    simplex, this equals the probability-weighted mean of the points. In other layouts, that mean
+    could put a sample that is between two distant classes on top of a third.
     """
     predicted = probabilities.argmax(axis=1)
     positions = points[predicted]

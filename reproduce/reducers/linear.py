@@ -27,7 +27,7 @@ from reproduce.reducers.projection import compute_principal_axes, normalize_sign
 
 _RANK_TOLERANCE = 1e-4  # on standard deviations, as in scikit-learn's LDA
 _MIN_WITHIN_STD = 1e-6  # as a fraction of the feature's total standard deviation
-_MIN_ICA_STD = 1e-7  # of the first principal component; less is rounding error
+_MIN_ICA_STD = 1e-7  # relative to the first principal component; less is rounding error
 _MAX_INITIAL_STD = 10  # so that a component that separates one class does not dominate NCA
 
 
@@ -39,7 +39,7 @@ class LinearReducer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     components_: Array
 
     def _prepare_fit(self, X: Any, y: Any = None) -> tuple[Any, Any]:
-        """Return the validated X and the encoded labels, and set `mean_`."""
+        """Return the validated `X` and the encoded `y`, and set `mean_`."""
         require_integer("n_components", self.n_components)
         checks: dict[str, Any] = {
             "accept_sparse": "csr",
@@ -265,13 +265,17 @@ class LDA(LinearReducer):
 
 
 def require_shrinkage(shrinkage: Any) -> None:
+    """Raise ValueError unless `shrinkage` is a number from 0 to 1."""
     require_positive("shrinkage", shrinkage, zero=True)
     if shrinkage > 1:
         raise ValueError(f"shrinkage must be from 0 to 1, not {shrinkage!r}.")
 
 
 def _compute_discriminants(X: Any, labels: Array, shrinkage: float) -> Array:
-    """Return all discriminant directions, as columns with unit (shrunk) within-class variance."""
+    """Return all discriminant directions of `X` and `labels`, as columns.
+
+    Each has variance 1 under the within-class covariance, after `shrinkage` towards its diagonal.
+    """
     sizes = np.bincount(labels)
     n_samples = len(labels)
     averaging = sparse.csr_array((1 / sizes[labels], (labels, np.arange(n_samples))))
@@ -305,8 +309,8 @@ def _compute_discriminants(X: Any, labels: Array, shrinkage: float) -> Array:
     else:
         X *= inverse / np.sqrt(n_samples)
         variances, axes = compute_principal_axes(X, _RANK_TOLERANCE**2)
-        # In the null space of the within-class covariance, any difference of the means separates
-        # the classes, unless there are so many features that such axes exist by chance.
+        # Along an axis without within-class variance, any difference of the means separates the
+        # classes. Such axes are kept, unless there are so many features that they exist by chance.
         null_part = between - between @ axes @ axes.T
         if not shrinkage and varies.sum() > n_samples - len(sizes) and axes.shape[1]:
             null_part *= within <= min_within
@@ -339,7 +343,9 @@ class PLS(LinearReducer):
         self.n_components = n_components
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Fit by Dayal and MacGregor's kernel algorithm, which deflates only X.T @ Y.
+        """Fit the components, and return self.
+
+        This is Dayal and MacGregor's kernel algorithm, which deflates only X.T @ Y.
 
         Parameters
         ----------
@@ -420,7 +426,10 @@ class NCA(LinearReducer):
         return self
 
     def _initialize_components(self, X: Array, labels: Array) -> Array:
-        """Follow scikit-learn, but its LDA amplifies rounding and drops informative features."""
+        """Return the initial components for `X` and `labels`, chosen as in scikit-learn's NCA.
+
+        Our LDA replaces scikit-learn's, which amplifies rounding and drops informative features.
+        """
         if self.n_components < len(np.unique(labels)):
             lda = LDA(self.n_components, scale="whitened")
             stds = lda.fit_transform(X, labels).std(axis=0)
@@ -431,7 +440,11 @@ class NCA(LinearReducer):
 
 
 def compute_nca_loss(flat_components: Array, X: Array, labels: Array) -> tuple[float, Array]:
-    """Return minus the expected number of correctly classified samples, and its gradient."""
+    """Return NCA's loss at `flat_components`, and its gradient.
+
+    The loss is minus the expected number of samples of `X` whose neighbor has the same label in
+    `labels`.
+    """
     latent = flat_components.reshape(-1, X.shape[1]) @ X.T
     latent_grad = np.zeros_like(latent)
     return -_sum_correct_probabilities(latent, labels, latent_grad), (latent_grad @ X).ravel()
@@ -439,6 +452,10 @@ def compute_nca_loss(flat_components: Array, X: Array, labels: Array) -> tuple[f
 
 @compile_with_numba
 def _sum_correct_probabilities(latent: Array, labels: Array, latent_grad: Array) -> float:
+    """Return the expected number of samples whose stochastic neighbor shares their `labels`.
+
+    `latent` has shape (n_components, n_samples), and the loss's gradient is added to `latent_grad`.
+    """
     n_samples, total = len(labels), 0.0
     weights = np.empty(n_samples)
     for i in range(n_samples):
@@ -465,7 +482,10 @@ def _sum_correct_probabilities(latent: Array, labels: Array, latent_grad: Array)
 
 @compile_with_numba
 def _add_gradient(axis: Array, coordinate: float, weights: Array, gradient: Array) -> float:
-    """Add one sample's terms to the other samples' `gradient`, and return its own term."""
+    """Return one sample's gradient along `axis`, and add the other samples' terms to `gradient`.
+
+    `coordinate` is the sample's position on the axis, and `weights` are those of its pairs.
+    """
     total = 0.0
     for j in range(len(axis)):
         term = weights[j] * (coordinate - axis[j])

@@ -21,7 +21,7 @@ from reproduce.reducers.rbf.leave_one_out import fit_kernel_ridge, make_leave_on
 
 _GAMMA_FACTORS = 2.5 ** np.arange(-5, 6)
 _RIDGES = 10 ** np.arange(-4, 2.1, 0.5)
-_COMPRESSION = 2.0  # divided by a typical feature's standard deviation
+_COMPRESSION = 2.0  # the factor inside asinh, per standard deviation of a typical feature
 
 
 class PosteriorMap(RBFReducer):
@@ -188,13 +188,16 @@ def _compress_tails(X: Any, compression: float) -> Any:
 
 
 def _tune_hyperparameters(X: Any, one_hot: Array, compression: float) -> tuple[float, float, float]:
-    """Return the compression (0 or as given), gamma and ridge of lowest leave-one-out log loss."""
+    """Return the compression, gamma and ridge penalty with the lowest leave-one-out log loss.
+
+    The loss is that of predicting `one_hot` from `X`. The compression is either 0 or `compression`.
+    """
     candidates = []
     gamma_index, ridge_index = len(_GAMMA_FACTORS) // 2, len(_RIDGES) // 2
 
     @lru_cache(1)
     def compute_exponents(strength: float) -> tuple[Array, float]:
-        """Return the kernel's logarithm for a gamma of 1 / variance, and that variance."""
+        """Return the log kernel at compression `strength` and gamma 1/variance, and variance."""
         compressed, factor = _compress_tails(X, strength), _GAMMA_FACTORS[0]
         variance = StandardScaler(with_mean=False).fit(compressed).var_.sum() or 1
         widest = GaussianKernel(compressed, factor / variance, exact=True)(compressed)
@@ -219,7 +222,7 @@ def _tune_hyperparameters(X: Any, one_hot: Array, compression: float) -> tuple[f
 
 
 def _search_grid(loss: Callable[[float], float], grid: Array, index: int) -> tuple[int, float]:
-    """Descend the grid from `index`, and return the index and loss of a local minimum."""
+    """Return the index in `grid` and the value of a local minimum of `loss`, from `index`."""
     loss = cache(loss)
     for step in 1, -1:
         while 0 <= index + step < len(grid) and loss(grid[index]) > loss(grid[index + step]):

@@ -12,7 +12,7 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 @contextmanager
 def open_thread_pool(n_jobs: int | None) -> Iterator[Mapper]:
-    """Yield a thread pool's `map`, or the built-in one for a single thread."""
+    """Yield the `map` of a pool of `n_jobs` threads, or the built-in `map` for a single thread."""
     n_threads = effective_n_jobs(n_jobs)
     with ThreadPoolExecutor(n_threads) as pool:
         yield pool.map if n_threads > 1 else map

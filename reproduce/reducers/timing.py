@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 @dataclass
 class Timer:
-    """Keeps the minimum duration, as `timeit` advises: load and compilation only add time."""
+    """Records the minimum duration of a computation, as other load can only add time to it."""
 
     min_seconds: float = math.inf
 

@@ -16,8 +16,8 @@ BOX_SIZE = 64
 class LearningRule(NamedTuple):
     n_steps: int
     rate: float  # the initial learning rate
-    optimized: bool  # one rate per prototype (OLVQ1), or else one that decays to zero
-    outlier_threshold: float  # on the squared distance to the nearest prototype
+    optimized: bool  # whether each prototype has its own rate (OLVQ1), or all share a decaying one
+    outlier_threshold: float  # the largest squared distance at which a sample moves a prototype
 
 
 class TrainingData(NamedTuple):
@@ -32,7 +32,12 @@ class TrainingData(NamedTuple):
 def compute_step_size(
     rule: LearningRule, step: int, rate: float, is_correct: bool, distance: float
 ) -> tuple[float, float]:
-    """Return the nearest prototype's signed step size towards a sample, and its next rate."""
+    """Return the nearest prototype's signed step size towards a sample, and its next rate.
+
+    `step` is the index of the training step under `rule`, and `rate` is the prototype's current
+    learning rate. `is_correct` says whether it has the sample's class, and `distance` is their
+    squared distance.
+    """
     if distance > rule.outlier_threshold:  # an outlier would displace a prototype in every epoch
         return 0.0, rate
     sign = 1 if is_correct else -1
@@ -42,7 +47,10 @@ def compute_step_size(
 
 
 def _pack_boxes(prototypes: Array) -> tuple[Array, Array, Array]:
-    """Return prototypes as (n_boxes, n_features, BOX_SIZE), and bounds as (n_features, n_boxes)."""
+    """Return the `prototypes` grouped into boxes, and the boxes' lower and upper bounds.
+
+    The boxes have shape (n_boxes, n_features, BOX_SIZE), and the bounds (n_features, n_boxes).
+    """
     n_boxes, n_features = -(-len(prototypes) // BOX_SIZE), prototypes.shape[1]
     padded = np.full((n_boxes * BOX_SIZE, n_features), np.inf, prototypes.dtype)
     padded[: len(prototypes)] = prototypes
@@ -53,7 +61,10 @@ def _pack_boxes(prototypes: Array) -> tuple[Array, Array, Array]:
 
 
 def order_by_box(points: Array) -> Array:
-    """Return an order that groups neighbors, by median splits on the highest-variance feature."""
+    """Return a permutation of `points` in which neighbors fall into the same box.
+
+    The points are split recursively at the median of the feature with the highest variance.
+    """
     if len(points) <= BOX_SIZE:
         return np.arange(len(points))
     ranked = np.argsort(points[:, points.var(axis=0).argmax()], kind="stable")
@@ -64,11 +75,15 @@ def order_by_box(points: Array) -> Array:
 
 
 def find_nearest_in_boxes(X: Array, prototypes: Array) -> Array:
-    """Return each sample's nearest prototype: exact in any order, fast after `order_by_box`."""
+    """Return the index of the nearest of `prototypes` for each sample of `X`.
+
+    The result is exact for prototypes in any order. The search is fast after `order_by_box`.
+    """
     return _search_all(*_pack_boxes(prototypes), X)
 
 
 def train_in_boxes(prototypes: Array, data: TrainingData) -> Array:
+    """Return the prototypes after training on `data`, starting from `prototypes`."""
     values, low, high = _pack_boxes(prototypes)
     _train_prototypes(values, low, high, data)
     return values.transpose(0, 2, 1).reshape(-1, prototypes.shape[1])[: len(prototypes)]
@@ -76,7 +91,10 @@ def train_in_boxes(prototypes: Array, data: TrainingData) -> Array:
 
 @compile_with_numba
 def find_minimum(values: Array) -> np.float32:
-    """Compare non-negative floats by their bit patterns, because integer minima vectorize."""
+    """Return the minimum of the non-negative `values`, in float32.
+
+    The floats are compared by their bit patterns, because an integer minimum vectorizes.
+    """
     bits = np.int32(0x7F800000)
     for k in range(len(values)):
         bits = min(bits, np.float32(values[k]).view(np.int32))
@@ -87,7 +105,11 @@ def find_minimum(values: Array) -> np.float32:
 def _search_boxes(
     values: Array, low: Array, high: Array, x: Array, bounds: Array, distances: Array
 ) -> tuple[int, float]:
-    """Return the nearest index and squared distance. `bounds` and `distances` are scratch space."""
+    """Return the index of the prototype nearest to `x`, and its squared distance.
+
+    `values`, `low` and `high` come from `_pack_boxes`. `bounds` and `distances` are scratch
+    buffers.
+    """
     n_boxes, n_features, width = values.shape
     bounds[:] = 0
     for j in range(n_features):
@@ -129,6 +151,7 @@ def _search_all(values: Array, low: Array, high: Array, X: Array) -> Array:
 
 @compile_with_numba
 def _train_prototypes(values: Array, low: Array, high: Array, data: TrainingData) -> None:
+    """Train the packed prototypes in `values` on `data`, and widen the bounds `low` and `high`."""
     X, codes, order, labels, rule = data
     rates = np.full(len(labels), rule.rate)
     bounds, distances = np.empty(len(values), np.float32), np.empty(BOX_SIZE, np.float32)

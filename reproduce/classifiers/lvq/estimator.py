@@ -42,7 +42,7 @@ _MAX_BRUTE_FORCE = 1000  # samples; up to this, a matrix product is faster than 
 _N_NEIGHBORS = 5
 _DTYPES = [np.float64, np.float32]
 _SUBSAMPLE_SIZE, _PROBES = 256, 16
-_MAX_FLOAT32_EXTENT = 1e4  # in neighbor distances, of which float32 keeps three digits
+_MAX_FLOAT32_EXTENT = 1e4  # in distances between neighbors; float32 then keeps three digits
 _MAX_VALUE = 1e15  # its square is finite in float32
 
 
@@ -50,11 +50,11 @@ class _PreparedData(NamedTuple):
     """The preprocessed training set, which all sample orderings share."""
 
     points: Array
-    sketches: Array | None  # with many features
+    sketches: Array | None  # None if there are few features
     codes: Array
     weights: Array
-    eligible: Array
-    threshold: float  # for outliers, on the squared distance
+    eligible: Array  # the mask of the samples at which a prototype may be initialized
+    threshold: float  # the squared distance beyond which a sample is an outlier
 
 
 class LVQ1(ClassifierMixin, BaseEstimator):
@@ -160,11 +160,13 @@ class LVQ1(ClassifierMixin, BaseEstimator):
         require_integer("steps_per_prototype", self.steps_per_prototype, 0)
 
     def _to_points(self, X: Array) -> Array:
+        """Return `X` in the coordinates and the precision in which distances are computed."""
         points = np.empty(X.shape, np.float64 if self.exact_ else np.float32)
         _rescale_points(X, self.origin_, self.unit_, points)
         return points
 
     def _prepare_data(self, X: Any, y: Any) -> _PreparedData:
+        """Validate `X` and `y`, fit the coordinates, and return what all orderings share."""
         self.check_parameters()
         X, y = validate_data(self, X, y, dtype=_DTYPES, order="C")
         self.classes_, codes = encode_labels(y)
@@ -259,7 +261,10 @@ class LVQ1(ClassifierMixin, BaseEstimator):
 
 
 def _find_neighbors(points: Array, sketched: Array | None) -> Array:
-    """Return each sample's index, followed by those of its nearest neighbors."""
+    """Return a row for each of `points`: its own index, and then its nearest neighbors' indices.
+
+    `sketched` holds the points' sketches, or is None if they have few features.
+    """
     count, indices = min(_N_NEIGHBORS, len(points)), np.arange(len(points))[:, None]
     if sketched is None and len(points) <= _MAX_BRUTE_FORCE:
         sketched = compute_sketches(points)
@@ -284,7 +289,7 @@ def _rescale_points(X: Array, origin: Array, unit: float, out: Array) -> None:
 
 
 def _choose_coordinates(X: Array) -> tuple[Array, float, bool]:
-    """Return the origin, the unit, and whether float64 is needed to resolve neighbors."""
+    """Return an origin and a unit for `X`, and whether float64 is needed to resolve neighbors."""
     subsample = X[:: len(X) // _SUBSAMPLE_SIZE + 1]
     distances = cdist(subsample[:: len(subsample) // _PROBES + 1], subsample)
     gaps = np.where(distances > 0, distances, np.inf).min(axis=1)
@@ -296,9 +301,10 @@ def _choose_coordinates(X: Array) -> tuple[Array, float, bool]:
 
 
 def matches_neighbor_vote(neighbors: Array, codes: Array, weights: Array) -> Array:
-    """Return whether the weighted vote of each sample's `neighbors` gives its class.
+    """Return a mask of the samples whose class wins the vote of their `neighbors`.
 
-    They vote nearest first, and a tie goes to the class that reached the count first.
+    `codes` and `weights` are the samples' classes and vote weights. The neighbors vote from the
+    nearest to the farthest, and a tie goes to the class that reached the total first.
     """
     votes = codes[neighbors]
     agreement = np.tril(votes[:, :, None] == votes[:, None, :])
@@ -307,21 +313,24 @@ def matches_neighbor_vote(neighbors: Array, codes: Array, weights: Array) -> Arr
 
 
 def choose_prototype_count(codes: Array, class_totals: Array) -> int:
-    """Return one prototype per four samples of the upweighted classes, and pro rata for others.
+    """Return the default number of prototypes for the class `codes` and weights `class_totals`.
 
-    With more, a rare class's prototypes would each fit one sample, and not generalize.
+    Heavily weighted classes get one prototype per four samples, and the other classes get
+    prototypes in proportion to their weight. With more, a rare class's prototypes would each fit
+    one sample, and would not generalize.
     """
-    # The upper quartile, so that one tiny class does not reduce the count for all the others.
+    # The upper quartile is used, so that one tiny class does not reduce every class's count.
     high_weight = np.sort(class_totals / np.bincount(codes))[3 * len(class_totals) // 4]
     n_samples = max(round(class_totals.sum() / high_weight), 20 * len(class_totals))
     return min(min(n_samples, len(codes)) // 4, 4000)
 
 
 def select_prototypes(codes: Array, eligible: Array, class_totals: Array, size: int) -> Array:
-    """Return the indices of each class's first eligible samples, in proportion to its weight.
+    """Return the indices of about `size` samples at which to initialize the prototypes.
 
-    A class's unused quota goes to the others. A class with no eligible sample still gets one
-    prototype, unless its total weight is under half the mean sample weight.
+    Each class in `codes` contributes its first `eligible` samples, in proportion to its weight in
+    `class_totals`. A class's unused quota goes to the other classes. A class with no eligible
+    sample still gets one prototype, unless its total weight is under half the mean sample weight.
     """
     counts = np.bincount(codes)
     by_class = np.lexsort((~eligible, codes))
@@ -335,9 +344,10 @@ def select_prototypes(codes: Array, eligible: Array, class_totals: Array, size: 
 
 
 def schedule_samples(order: Array, codes: Array, class_totals: Array, n_steps: int) -> Array:
-    """Return the sample index of each training step.
+    """Return the sample index for each of at least `n_steps` training steps.
 
-    Classes are interleaved in proportion to `class_totals`, and each cycles through `order`.
+    The classes in `codes` are interleaved in proportion to `class_totals`, and each class cycles
+    through its samples in `order`.
     """
     n_draws = np.ceil(class_totals / class_totals.sum() * n_steps).astype(int)
     priority = [(np.arange(count) + 0.5) / class_totals[k] for k, count in enumerate(n_draws)]

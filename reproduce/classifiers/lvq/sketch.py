@@ -18,11 +18,15 @@ _DIRECTIONS = 93
 _MIN_EXPLAINED = 0.8  # of the variance; looser bounds leave too many candidates
 _SUBSAMPLE_SIZE = 1000
 _BATCH_SIZE = 64
-_CHUNK_SIZE = 64  # bounds that one vectorized comparison prunes
+_CHUNK_SIZE = 64  # the number of bounds that one vectorized comparison can prune
 
 
 def compute_sketches(X: Array, compress: bool = False) -> Array:
-    """Return the sketches of centered X. `compress` projects it first, if that speeds up search."""
+    """Return the sketch of each sample of the centered `X`.
+
+    With `compress`, the samples are first projected on their leading principal axes, if that speeds
+    up the search.
+    """
     projected = X
     if compress and len(X) >= _SUBSAMPLE_SIZE and X.shape[1] >= 3 * _DIRECTIONS:
         subsample = X[:: len(X) // _SUBSAMPLE_SIZE]
@@ -37,7 +41,7 @@ def compute_sketches(X: Array, compress: bool = False) -> Array:
 
 @compile_with_numba
 def _fill_norms(sketch: Array, x: Array) -> None:
-    """Fill in the last three entries."""
+    """Fill the last three entries of `sketch`: the residual norm of `x`, its squared norm and 1."""
     total = explained = x.dtype.type(0)
     for j in range(len(x)):
         total += x[j] * x[j]
@@ -56,7 +60,10 @@ def _fill_all_norms(sketches: Array, X: Array) -> None:
 
 @compile_with_numba
 def _make_queries(sketches: Array) -> Array:
-    """Return vectors whose inner product with a sketch is the bound |a|² - 2 a·b + |b|²."""
+    """Return a query vector for each of `sketches`.
+
+    The inner product of a's query with b's sketch is the lower bound |a|² - 2 a·b + |b|².
+    """
     queries = np.empty_like(sketches)
     for i in range(len(sketches)):
         for j in range(sketches.shape[1] - 2):
@@ -69,7 +76,10 @@ def _make_queries(sketches: Array) -> Array:
 def _add_candidate(
     x: Array, points: Array, candidate: int, nearest: Array, distances: Array
 ) -> None:
-    """Insert `candidate` into `nearest` if it is near enough. Ties go to the lower index."""
+    """Insert the index `candidate` into `nearest`, if that row of `points` is near enough to `x`.
+
+    `nearest` and its squared `distances` stay sorted, and a tie goes to the lower index.
+    """
     distance = x.dtype.type(0)
     for j in range(len(x)):
         distance += (points[candidate, j] - x[j]) * (points[candidate, j] - x[j])
@@ -81,7 +91,10 @@ def _add_candidate(
 
 @compile_with_numba
 def _search_point(x: Array, points: Array, bounds: Array, nearest: Array, distances: Array) -> None:
-    """Fill in the `nearest` points and their squared `distances`."""
+    """Fill `nearest` with the indices of the `points` nearest to `x`.
+
+    `distances` receives their squared distances. `bounds` has a lower bound for each point.
+    """
     nearest[:], distances[:] = 0, np.inf
     # Start with the lowest bound: that point's distance prunes most of the others.
     minimum, first = find_minimum(bounds), np.int32(0)
@@ -108,7 +121,10 @@ def _search_all(X: Array, points: Array, bounds: Array, nearest: Array) -> None:
 def find_nearest_by_sketch(
     X: Array, X_sketches: Array, points: Array, point_sketches: Array, count: int
 ) -> Array:
-    """Return the indices of each sample's `count` nearest points, nearest first."""
+    """Return the indices of the `count` nearest `points` to each sample of `X`, nearest first.
+
+    `X_sketches` and `point_sketches` must be sketches along the same directions.
+    """
     nearest = np.empty((len(X), count), np.int64)
     for batch in split_range(len(X), 4 * _BATCH_SIZE):
         bounds = _make_queries(X_sketches[batch]) @ point_sketches.T
@@ -120,7 +136,10 @@ def find_nearest_by_sketch(
 def train_by_sketch(
     prototypes: Array, sketches: Array, X_sketches: Array, data: TrainingData
 ) -> Array:
-    """Update `prototypes` and their `sketches` in place, and return the prototypes."""
+    """Train `prototypes` on `data` in place, and return them.
+
+    The prototypes' `sketches` are updated with them. `X_sketches` are those of the samples.
+    """
     X, codes, order, labels, rule = data
     rates = np.full(len(labels), rule.rate)
     nearest, distances = np.empty(1, np.int64), np.empty(1, X.dtype)

@@ -19,7 +19,10 @@ _DAMPING = 1e-11  # keeps the factor definite when free samples coincide
 
 @compile_with_numba
 def _append_column(factor: Array, size: int, column: Array, solved: Array, residual: float) -> None:
-    """Extend the factor R and `solved` = R⁻ᵀ (1, residuals) by one sample's kernel `column`."""
+    """Extend `factor` and `solved` by one sample, given its kernel `column` and its `residual`.
+
+    `size` is the number of free samples before this one enters.
+    """
     pivot, one = 1 + _DAMPING, 1.0
     for k in range(size):
         entry = column[k] / factor[k, k]
@@ -36,7 +39,10 @@ def _append_column(factor: Array, size: int, column: Array, solved: Array, resid
 
 @compile_with_numba
 def _remove_column(factor: Array, size: int, position: int, solved: Array) -> None:
-    """Drop one column of the factor, and restore its triangular form by Givens rotations."""
+    """Remove the column at `position` from `factor`, which has `size` columns.
+
+    Givens rotations restore the triangular form, and are applied to `solved` too.
+    """
     for k in range(size):
         row = factor[k, max(position, k - 1) : size]
         for m in range(len(row) - 1):
@@ -54,7 +60,10 @@ def _remove_column(factor: Array, size: int, position: int, solved: Array) -> No
 
 @compile_with_numba
 def _compute_newton_step(factor: Array, solved: Array, direction: Array) -> float:
-    """Fill in the step that keeps the coefficients' sum at zero. Return the bias that it gives."""
+    """Write the Newton step to `direction`, and return the bias that the step gives.
+
+    The step is computed from `factor` and `solved`, and keeps the coefficients' sum at zero.
+    """
     size = len(direction)
     inner_product = squared_norm = 0.0
     for k in range(size):
@@ -72,9 +81,10 @@ def _compute_newton_step(factor: Array, solved: Array, direction: Array) -> floa
 
 @compile_with_numba
 def _apply_step(state: Array, free: Array, direction: Array) -> tuple[float, int]:
-    """Move the free coefficients along `direction`, as far as the first bound.
+    """Move the `free` coefficients in `state` along `direction`, as far as the first bound.
 
-    Return the fraction of the step taken, and the index in `free` of the blocking sample, or -1.
+    Return the fraction of the step that was taken, and the index in `free` of the sample that
+    reached its bound, or -1 if none did.
     """
     length, blocking = 1.0, -1
     for k, i in enumerate(free):
@@ -91,7 +101,10 @@ def _apply_step(state: Array, free: Array, direction: Array) -> tuple[float, int
 
 @compile_with_numba
 def _update_residuals(state: Array, kernel: Array, previous: Array) -> None:
-    """Update the residuals for the change from the `previous` coefficients to the current ones."""
+    """Update the residuals in `state` for the coefficients' change since `previous`.
+
+    `kernel` must have the rows of the changed samples. `previous` is then brought up to date.
+    """
     coefficients, residuals = state[COEFFICIENT], state[RESIDUAL]
     for i in range(len(previous)):
         if coefficients[i] != previous[i]:
@@ -104,7 +117,11 @@ def _update_residuals(state: Array, kernel: Array, previous: Array) -> None:
 def _find_violator(
     state: Array, free: Array, bias: float, threshold: float, violations: Array
 ) -> int:
-    """Return the bound sample with the largest margin violation above `threshold`, or -1."""
+    """Return the index of the sample in `state` that most violates the margin at this `bias`.
+
+    The `free` samples are skipped, and the result is -1 if no violation exceeds `threshold`.
+    `violations` is a scratch buffer.
+    """
     for i in range(len(violations)):
         deviation = state[RESIDUAL, i] - bias
         bound = state[UPPER, i] if deviation > 0 else state[LOWER, i]
@@ -122,8 +139,8 @@ def _find_violator(
 def run_newton_steps(state: Array, kernel: Array, points: Array, gamma: float, tol: float) -> None:
     """Optimize `state` in place, until no violation exceeds `tol`.
 
-    Few samples become free, so the rows of `kernel` are computed from `points` on demand. If
-    `points` is empty, `kernel` must be complete.
+    Few samples become free, so the rows of `kernel` are computed on demand from `points` and
+    `gamma`. If `points` is empty, `kernel` must be complete.
     """
     coefficients, residuals, n_samples = state[COEFFICIENT], state[RESIDUAL], len(kernel)
     points_t, is_cached = np.ascontiguousarray(points.T), np.full(n_samples, len(points) == 0)

@@ -31,15 +31,15 @@ from reproduce.numerics.compiled import Array
 from reproduce.numerics.gaussian import GaussianKernel, to_dense
 
 MAX_ITERATIONS = 20_000
-_MIN_SMO_STEPS = 3000  # they cost about as much as the smallest Newton iterations
-_MANY_FEATURES = 64  # with more, a Newton iteration's kernel costs more than its steps
-_SAMPLES_PER_STEP = 30  # an iteration scans all samples, and this many cost one SMO step
+_MIN_SMO_STEPS = 3000  # this many SMO steps cost about as much as a small Newton iteration
+_MANY_FEATURES = 64  # with more features, the kernel dominates the cost of a Newton iteration
+_SAMPLES_PER_STEP = 30  # scanning this many samples costs as much as one SMO step
 _CACHE_ENTRIES = 2**26  # 256 MB
 _MAX_PRECOMPUTED = 512  # samples; up to this, the full kernel is cheaper than rows on demand
 
 
 class KernelCache:
-    """An LRU cache of kernel rows, `values[load_rows(rows)]`, shared by the SVMs of one fit."""
+    """An LRU cache of rows of the kernel matrix of `X`, which the SVMs of one fit share."""
 
     def __init__(self, X: Any, gamma: float) -> None:
         n_samples = X.shape[0]
@@ -58,6 +58,7 @@ class KernelCache:
         return GaussianKernel(self.X, self.gamma, exact=True)
 
     def load_rows(self, rows: Array) -> Array:
+        """Return the slots in `values` of the kernel's `rows`, and compute any that are missing."""
         slots = self.slot_of_row[rows]
         missing = rows[slots < 0]
         self.clock += 1
@@ -80,7 +81,10 @@ class KernelCache:
 
 
 class BinarySVM:
-    """`signed_costs` are each sample's sign times its C. Without `newton`, only SMO is used."""
+    """A binary SVM on the samples of `cache`, and the state of its solver.
+
+    `signed_costs` holds each sample's sign times its C. If `newton` is False, only SMO is used.
+    """
 
     def __init__(self, cache: KernelCache, signed_costs: Array, newton: bool = True) -> None:
         self.cache, self.newton = cache, newton
@@ -112,7 +116,7 @@ class BinarySVM:
         return self.cache.exact_kernel if self.exact else self.cache.kernel
 
     def warm_start(self, coefficients: Array) -> None:
-        """Initialize from feasible coefficients on which SMO has already run."""
+        """Initialize the state from feasible `coefficients` on which SMO has already run."""
         self._subtract_gaussians(np.arange(len(coefficients)), coefficients)
         self.state[COEFFICIENT], self.n_smo_steps = coefficients, _MIN_SMO_STEPS
 
@@ -140,6 +144,7 @@ class BinarySVM:
         self.predicts_in_float64 = needs_float64(self.state, self.cache.kernel.error, 0.0, tol)
 
     def _use_float64(self) -> None:
+        """Switch to the float64 kernel, and recompute the residuals with it."""
         self.exact = True
         self.state[RESIDUAL] = self.signs
         self._subtract_gaussians(np.arange(len(self.coefficients)), self.coefficients)
@@ -147,7 +152,7 @@ class BinarySVM:
     def _should_use_newton(self) -> bool:
         """Return whether the SMO steps so far have cost as much as a Newton iteration would."""
         cost = self.n_smo_steps + self.n_iter * len(self.coefficients) / _SAMPLES_PER_STEP
-        n_features = self.cache.X.size / len(self.coefficients)  # if sparse, the stored ones
+        n_features = self.cache.X.size / len(self.coefficients)  # sparse X counts only nonzeros
         if not self.newton or cost < _MIN_SMO_STEPS * max(1, n_features / _MANY_FEATURES):
             return False
         n_free = int(np.count_nonzero(self.is_free))
@@ -182,7 +187,7 @@ class BinarySVM:
         self.coefficients[working] = substate[COEFFICIENT]
 
     def _subtract_gaussians(self, indices: Array, weights: Array) -> None:
-        """Subtract the weighted Gaussians centered at `indices` from every residual."""
+        """Subtract the Gaussians centered at `indices`, times `weights`, from every residual."""
         used = np.flatnonzero(weights)
         centers = self.cache.X[indices[used]]
         self.state[RESIDUAL] -= self.kernel.compute_weighted_sum(centers, weights[used])

@@ -223,6 +223,7 @@ class GaussianSVM(ClassifierMixin, BaseEstimator):
         return self.classes_[predict_labels(scores.reshape(len(scores), -1))], margins
 
     def _compute_decisions(self, X: Any) -> tuple[Array, Array]:
+        """Return the scores of `decision_function` for `X`, and the margins to calibrate."""
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, order="C", reset=False)
         if self._is_one_vs_one:
@@ -236,7 +237,10 @@ class GaussianSVM(ClassifierMixin, BaseEstimator):
         return outputs, outputs
 
     def _adjust_ties(self, X: Any, outputs: Array) -> None:
-        """Raise tied decision values above the maximum, in the order of their class densities."""
+        """Break the ties in `outputs`, the decision values of `X`, in place.
+
+        Tied values are raised above the sample's maximum, in the order of their classes' densities.
+        """
         best = outputs.max(axis=1, keepdims=True)
         tied = outputs >= best - self.tie_margin
         indices = np.flatnonzero(tied.sum(axis=1) > 1)
@@ -276,7 +280,10 @@ class GaussianSVM(ClassifierMixin, BaseEstimator):
 
 
 def compute_scale_gamma(X: Any) -> float:
-    """Return 1 / (n_features * X.var()), without outliers, constant features and large offsets."""
+    """Return the value of gamma="scale", which is 1 / (n_features * X.var()).
+
+    The variance of `X` excludes outliers, constant features and large offsets.
+    """
     subsample = np.sort(to_dense(X[:: X.shape[0] // 16 + 1]), axis=0)
     median = subsample[len(subsample) // 2]
     with np.errstate(over="ignore", invalid="ignore"):
@@ -295,6 +302,7 @@ def compute_scale_gamma(X: Any) -> float:
 
 
 def _compute_sparse_moments(X: Any, median: Array) -> tuple[Array, Array]:
+    """Return the feature means and variances of sparse `X`, without samples far from `median`."""
     terms = X.copy()
     terms.data *= X.data - 2 * median[X.indices]
     squares = np.maximum(terms @ np.ones(len(median)) + median @ median, 0)
@@ -302,6 +310,7 @@ def _compute_sparse_moments(X: Any, median: Array) -> tuple[Array, Array]:
 
 
 def _compute_dense_moments(X: Array, median: Array) -> tuple[Array, Array]:
+    """Return the feature means and variances of dense `X`, without samples far from `median`."""
     squares = _compute_squared_distances(X, median)
     inliers = np.flatnonzero(squares <= compute_outlier_threshold(squares))
     return _compute_moments(X, median, inliers)
@@ -318,7 +327,10 @@ def _compute_squared_distances(X: Array, point: Array) -> Array:
 
 @compile_with_numba
 def _compute_moments(X: Array, median: Array, indices: Array) -> tuple[Array, Array]:
-    """Return the feature means and variances over `indices`, shifted by `median` for precision."""
+    """Return the feature means and variances of the samples of `X` at `indices`.
+
+    The sums are taken around `median`, which preserves their precision.
+    """
     sums, squares = np.zeros(len(median)), np.zeros(len(median))
     for i in indices:
         for j in range(len(median)):

@@ -27,19 +27,22 @@ class LinearSVM(NamedTuple):
 
 
 def predict_labels(scores: Array) -> Array:
-    """Return class indices from (n_samples, n_scores) scores. One column means two classes."""
+    """Return the class indices that `scores`, of shape (n_samples, n_scores), predict.
+
+    A single column stands for two classes, and is positive for the second.
+    """
     return (scores[:, 0] > 0).astype(int) if scores.shape[1] == 1 else scores.argmax(axis=1)
 
 
 def solve_linear_svm(
     features: Array, signs: Array, C: float | Array, tol: float = 1e-7
 ) -> LinearSVM:
-    """Solve one binary problem to a relative duality gap of `tol`. Signs are +1 or -1.
+    """Return the binary SVM on `features`, solved to a relative duality gap of `tol`.
 
-    `C` is one positive number, or one per sample.
+    `signs` is +1 or -1 for each sample. `C` is one positive number, or one for each sample.
     """
     n_samples, n_features = features.shape
-    # Feature-major and signed, with the bias last: every loop then runs along the samples.
+    # Each row is a feature times the signs, and the bias is last, so every loop runs over samples.
     signed = np.empty((n_features + 1, n_samples))
     np.multiply(features.T, signs, out=signed[:-1])
     signed[-1] = signs
@@ -59,7 +62,10 @@ def solve_linear_svm(
 
 
 def _initialize_state(signs: Array, costs: Array) -> Array:
-    """Return a state whose duals have the same sum in both classes, as the bias requires."""
+    """Return a feasible initial state for the samples' `signs` and `costs`.
+
+    The duals have the same sum in both classes, as the unpenalized bias requires.
+    """
     positive = signs > 0
     class_totals = costs @ positive, costs @ ~positive
     fraction = max(costs.min(), min(class_totals)) / np.where(positive, *class_totals)
@@ -71,6 +77,7 @@ def _initialize_state(signs: Array, costs: Array) -> Array:
 
 
 def _factorize_normal_matrix(signed: Array, curvature: Array) -> Array:
+    """Return the lower Cholesky factor of the normal matrix of `signed` under `curvature`."""
     size, n_samples = signed.shape
     normal = np.eye(size, order="F")
     normal[-1, -1] = 0
@@ -89,7 +96,7 @@ def _factorize_normal_matrix(signed: Array, curvature: Array) -> Array:
 
 @compile_with_numba
 def _fill_curvature(state: Array, out: Array) -> float:
-    """Fill in each sample's weight in the normal matrix, and return the duality gap."""
+    """Write each sample's weight in the normal matrix to `out`, and return the gap of `state`."""
     dual, complement, surplus, slack = state[DUAL], state[COMPLEMENT], state[SURPLUS], state[SLACK]
     gap = 0.0
     for i in range(len(out)):
@@ -100,6 +107,7 @@ def _fill_curvature(state: Array, out: Array) -> float:
 
 @compile_with_numba
 def _solve_factorized(lower: Array, vector: Array) -> None:
+    """Overwrite `vector` with the solution x of `lower @ lower.T @ x = vector`."""
     for i in range(len(vector)):
         for j in range(i):
             vector[i] -= lower[i, j] * vector[j]
@@ -120,7 +128,11 @@ def _predict_and_correct(
     state: Array,
     work: Array,
 ) -> None:
-    """Take one step of Mehrotra's predictor-corrector method, in place."""
+    """Update `hyperplane` and `state` by one step of Mehrotra's predictor-corrector method.
+
+    `signed` holds the features times the signs, and `factor` is the Cholesky factor of their normal
+    matrix under `curvature`. `gap` is the duality gap, and `work` is a scratch buffer.
+    """
     dual, complement, surplus, slack = state[DUAL], state[COMPLEMENT], state[SURPLUS], state[SLACK]
     d_dual, d_surplus, d_slack, buffer = work[0], work[1], work[2], work[3]
     surplus_target, slack_target, d_margin = work[4], work[5], work[6]

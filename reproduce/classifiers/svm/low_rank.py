@@ -11,7 +11,8 @@ from reproduce.numerics.gaussian import GaussianKernel, has_few_features
 _LOW_RANK_FACTOR = 1e-4  # multiplies `tol`
 _MIN_CHOLESKY_TOL = 1e-13  # the accuracy limit of pivoted Cholesky in float64
 _PROBE_SAMPLES_PER_RANK = 4
-# Outside these limits the dual solver is faster. One-vs-rest SVMs share a factor, and pairs do not.
+# At a higher rank or with fewer samples, the dual solver is faster. A pair of classes needs more
+# samples, because its SVM does not share the factor with others as one-vs-rest SVMs do.
 _MAX_RANK, MIN_SAMPLES, MIN_PAIR_SAMPLES = 80, 200, 2500
 
 
@@ -38,9 +39,10 @@ def _run_pivoted_cholesky(
 def factorize_kernel(
     X: Array, gamma: float, tol: float, max_rank: int
 ) -> tuple[Array, Array] | None:
-    """Return features whose Gram matrix is the kernel to within `tol`, and the pivot samples.
+    """Return features of `X` whose Gram matrix approximates the kernel, and the pivots' indices.
 
-    Return None if that needs more than `max_rank` features.
+    The kernel has the parameter `gamma`, and no entry is off by more than `tol`. Return None if
+    that needs more than `max_rank` features. A subsample is tried first, as it fails faster.
     """
     stride = len(X) // (_PROBE_SAMPLES_PER_RANK * max_rank)
     if stride > 1 and _run_pivoted_cholesky(X[::stride], gamma, tol, max_rank) is None:
@@ -50,7 +52,7 @@ def factorize_kernel(
 
 def _compute_factor(problem: Problem, max_rank: int) -> tuple[Array, Array] | None:
     """Return a kernel factorization accurate enough for `problem`, or None above `max_rank`."""
-    # A large C amplifies the approximation error, and a wide kernel has little contrast.
+    # A large C amplifies the approximation error, and a wide kernel's entries differ little.
     subsample = problem.X[:: len(problem.X) // 64 + 1]
     deviations = subsample - np.median(subsample, axis=0)
     contrast = problem.gamma * np.median(np.square(deviations).sum(axis=1))
@@ -61,7 +63,10 @@ def _compute_factor(problem: Problem, max_rank: int) -> tuple[Array, Array] | No
 
 
 def try_low_rank(problem: Problem, min_samples: int) -> Solution | None:
-    """Return the result of `fit_low_rank`, or None if the dual solver would be faster."""
+    """Return the low-rank solution of `problem`, or None if the dual solver would be faster.
+
+    The dual solver is faster on fewer than `min_samples` samples, and at a high rank.
+    """
     n_samples = len(problem.codes)
     if problem.may_factorize and n_samples >= min_samples and has_few_features(problem.X):
         return fit_low_rank(problem, min(_MAX_RANK, n_samples // 8))
@@ -69,7 +74,7 @@ def try_low_rank(problem: Problem, min_samples: int) -> Solution | None:
 
 
 def fit_low_rank(problem: Problem, max_rank: int) -> Solution | None:
-    """Solve the one-vs-rest SVMs, or return None if no factor up to `max_rank` is accurate."""
+    """Return the one-vs-rest SVMs of `problem`, or None if they need a rank above `max_rank`."""
     if (factor := _compute_factor(problem, max_rank)) is None:
         return None
     features, pivots = factor

@@ -1,8 +1,8 @@
 """One-vs-one classification: a binary SVM for each pair of classes, and their vote.
 
 The layout is libsvm's. Samples are sorted by class, and each has a coefficient against every other
-class, in order. An SVM is positive for the earlier class of its pair, and the pairs run (0, 1), (0,
-2), ..., (1, 2), ...
+class, in order. An SVM is positive for the earlier class of its pair, and the pairs are in the
+order (0, 1), (0, 2), ..., (1, 2), ...
 """
 
 from typing import Any, NamedTuple
@@ -29,6 +29,7 @@ class _Pairs(NamedTuple):
 
 
 def fit_pairs(problem: Problem) -> Solution:
+    """Return the solution of `problem` with a binary SVM for each pair of classes."""
     order, n_classes = np.argsort(problem.codes, kind="stable"), problem.n_classes
     starts = np.searchsorted(problem.codes[order], np.arange(n_classes + 1))
     biases = np.triu(np.full((n_classes, n_classes), np.nan), 1)
@@ -60,7 +61,7 @@ def fit_pairs(problem: Problem) -> Solution:
 
 @compile_with_numba
 def _get_pair_samples(pairs: _Pairs, first: int, second: int) -> tuple[Array, Array]:
-    """Return the sample indices of a pair of classes, and their signs times their costs."""
+    """Return the sample indices of the classes `first` and `second`, and their signed costs."""
     positive = np.arange(pairs.starts[first], pairs.starts[first + 1])
     indices = np.concatenate((positive, np.arange(pairs.starts[second], pairs.starts[second + 1])))
     signed_costs = np.empty(len(indices))
@@ -73,6 +74,7 @@ def _get_pair_samples(pairs: _Pairs, first: int, second: int) -> tuple[Array, Ar
 def _store_solution(
     pairs: _Pairs, first: int, second: int, coefficients: Array, bias: float
 ) -> None:
+    """Write the `coefficients` and `bias` of the classes `first` and `second` to `pairs`."""
     n_first = pairs.starts[first + 1] - pairs.starts[first]
     for k in range(n_first):
         pairs.coefficients[pairs.starts[first] + k, second - 1] = coefficients[k]
@@ -82,7 +84,11 @@ def _store_solution(
 
 
 def _solve_small_pairs(pairs: _Pairs, order: Array, problem: Problem) -> None:
-    """Solve the well-conditioned SVMs of small classes, with one call per class, not per pair."""
+    """Solve the SVMs between the small classes of `problem`, and write them to `pairs`.
+
+    `order` sorts the samples by class. There is one compiled call for each class, and not for each
+    pair. An ill-conditioned SVM keeps a bias of NaN, and the general solver finishes it.
+    """
     sizes = np.diff(pairs.starts)
     is_small = sizes <= _MAX_SMALL_CLASS
     small = np.flatnonzero(is_small)
@@ -102,10 +108,11 @@ def _solve_small_pairs(pairs: _Pairs, order: Array, problem: Problem) -> None:
 def _solve_with_earlier(
     pairs: _Pairs, classes: Array, between: Array, within: Array, error: float, tol: float
 ) -> None:
-    """Pair the last of `classes` with each of the others.
+    """Solve the SVM of the last of `classes` against each earlier one, and write it to `pairs`.
 
-    `between` is the kernel between its samples and those of all `classes`, and `within` holds each
-    sample's kernel with its own class.
+    `between` is the kernel between the last class's samples and those of all `classes`, and
+    `within` holds each sample's kernel with its own class. `error` is the rounding error of a
+    kernel entry, and `tol` is the solver's tolerance.
     """
     second, n_second, start = classes[-1], len(between), 0
     offset = 0
@@ -126,7 +133,7 @@ def _solve_with_earlier(
 
 @compile_with_numba
 def _copy_block(source: Array, target: Array) -> None:
-    """Copy element by element, which is several times faster than numba's slice assignment."""
+    """Copy `source` to `target`. The loop is several times faster than numba's slice assignment."""
     for i in range(source.shape[0]):
         for j in range(source.shape[1]):
             target[i, j] = source[i, j]
@@ -135,9 +142,11 @@ def _copy_block(source: Array, target: Array) -> None:
 def compute_votes(
     X: Any, kernel: GaussianKernel, n_support: Array, coefficients: Array, biases: Array
 ) -> tuple[Array, Array]:
-    """Return each class's score, and its lowest decision value against any other class.
+    """Return each class's score for `X`, and its lowest decision value against any other class.
 
-    The score is its votes, plus its summed decision values mapped to (-1/3, 1/3) to break ties.
+    The score is the class's votes, plus its summed decision values mapped to (-1/3, 1/3) to break
+    ties. `kernel` has the centers, `n_support` counts them by class, and `coefficients` and
+    `biases` are in libsvm's layout.
     """
     n_classes, edges = len(n_support), np.append(0, np.cumsum(n_support))
     scores, margins = np.empty((2, X.shape[0], n_classes))
@@ -153,7 +162,11 @@ def compute_votes(
 def _count_votes(
     kernel: Array, edges: Array, coefficients: Array, biases: Array
 ) -> tuple[Array, Array, Array]:
-    """`kernel` is (n_centers, n_samples), and `edges` delimits each class's centers."""
+    """Return the votes, the summed decision values and the lowest decision value of each class.
+
+    Each result has shape (n_classes, n_samples). `kernel` has shape (n_centers, n_samples), and
+    `edges` delimits each class's centers. `coefficients` and `biases` are in libsvm's layout.
+    """
     n_classes, n_samples = len(edges) - 1, kernel.shape[1]
     votes, totals, pair = np.zeros((n_classes, n_samples)), np.zeros((n_classes, n_samples)), 0
     minima, outputs = np.full((n_classes, n_samples), np.inf), np.empty(n_samples)

@@ -12,6 +12,7 @@ _TIED_FACTOR = 1e-3  # multiplies `tol`
 
 
 def fit_dual(problem: Problem) -> Solution:
+    """Return the one-vs-rest SVMs of `problem`, each solved in its dual form."""
     cache = KernelCache(problem.X, problem.gamma)
     svms = [
         BinarySVM(cache, signs * problem.costs, problem.newton) for signs in make_signs(problem)
@@ -33,7 +34,7 @@ def fit_dual(problem: Problem) -> Solution:
 
 
 def _find_tied_svms(svms: list[BinarySVM], tol: float) -> list[BinarySVM]:
-    """Return the SVMs whose decision values are tied within the tolerance on some samples."""
+    """Return those of `svms` whose decision values are tied within `tol` on enough samples."""
     outputs = np.array([svm.outputs for svm in svms])
     leading = outputs > outputs.max(axis=0) - 2 * tol
     # Free samples lie on the margin by construction, so their ties do not carry over to new ones.

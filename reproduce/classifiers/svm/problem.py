@@ -32,14 +32,17 @@ class Solution(NamedTuple):
     biases: Array
     converged: bool
     exact: bool  # whether its decision values need the kernel in float64
-    is_low_rank: bool = False  # for any of its SVMs
+    is_low_rank: bool = False  # whether the low-rank solver fitted any of the SVMs
     # With one-vs-rest, the centers' weights in each class's kernel density, which breaks ties.
     # The shape is (len(support), n_classes).
     densities: Array = np.empty((0, 0))
 
 
 def make_signs(problem: Problem) -> list[Array]:
-    """Return the samples' signs in each one-vs-rest SVM. Two classes have only the second's."""
+    """Return the samples' signs in each one-vs-rest SVM of `problem`.
+
+    Two classes share a single SVM, which is positive for the second class.
+    """
     targets = range(problem.n_classes) if problem.n_classes > 2 else [1]
     return [np.where(problem.codes == target, 1.0, -1.0) for target in targets]
 
@@ -51,7 +54,7 @@ def make_class_costs(problem: Problem) -> Array:
 
 @compile_with_numba
 def initialize_state(signed_costs: Array) -> Array:
-    """Return the state with zero coefficients, from each sample's sign times its C."""
+    """Return the state with zero coefficients. `signed_costs` is each sample's sign times its C."""
     state = np.zeros((4, len(signed_costs)))
     for i, cost in enumerate(signed_costs):
         state[RESIDUAL, i] = np.sign(cost)
@@ -61,7 +64,7 @@ def initialize_state(signed_costs: Array) -> Array:
 
 @compile_with_numba
 def estimate_rounding_error(state: Array, kernel_error: float) -> float:
-    """Return the error in the decision values from an error of `kernel_error` per entry."""
+    """Return the error in the decision values of `state`, given a `kernel_error` in each entry."""
     squared_norm = 0.0
     for coefficient in state[COEFFICIENT]:
         squared_norm += coefficient * coefficient
@@ -70,7 +73,11 @@ def estimate_rounding_error(state: Array, kernel_error: float) -> float:
 
 @compile_with_numba
 def needs_float64(state: Array, kernel_error: float, violation: float, tol: float) -> bool:
-    """Compare the rounding error with the violation or, at convergence, the decision values."""
+    """Return whether a `kernel_error` in each kernel entry is too large for `state`.
+
+    While `violation` is at least `tol`, the rounding error must be below the violation. After
+    convergence, it must be below `tol` and small compared with the decision values.
+    """
     error = estimate_rounding_error(state, kernel_error)
     if violation >= tol:
         return error > violation

@@ -14,19 +14,22 @@ from reproduce.numerics.compiled import Array, compile_with_numba
 
 _MASK_OFFSET = np.float32(1e30)
 _MAX_ITERATIONS, _MAX_STEPS = 100, 10_000
-_MAX_FULL_SET = 64  # samples; up to this, the working set is all of them
+_MAX_FULL_SET = 64  # samples; up to this, the working set contains every sample
 
 
 @compile_with_numba
 def _pack_key(value: np.float32, index: int) -> np.int32:
-    """Pack a non-negative value with its index in the low bits: integer maxima vectorize."""
+    """Return an integer that sorts like max(`value`, 0), and has `index` in its low bits.
+
+    A maximum over such integers vectorizes, which an argmax over floats does not.
+    """
     bits = np.float32(max(value, np.float32(0))).view(np.int32)
     return np.int32(np.int32(bits & np.int32(-MAX_WORKING)) | np.int32(index))
 
 
 @compile_with_numba
 def _gather_row(row: Array, working: Array, out: Array) -> None:
-    """Fill `out` with one minus the kernel row's entries in the working set."""
+    """Fill `out` with one minus the entries of the kernel `row` at the indices `working`."""
     one = row.dtype.type(1)
     for m in range(len(working)):
         out[m] = one - row[np.uint64(working[m])]
@@ -36,9 +39,10 @@ def _gather_row(row: Array, working: Array, out: Array) -> None:
 def run_smo_steps(
     state: Array, working: Array, values: Array, slots: Array, bias: float, tol: float
 ) -> int:
-    """Reduce the working set's violation below `tol`, then update every sample's residual.
+    """Reduce the violation of the samples `working` below `tol`, and return the number of steps.
 
-    `values[slots]` are the working set's rows of the kernel. Return the number of steps.
+    `state` is updated in place, with the residuals of all samples. `values[slots]` are the working
+    set's rows of the kernel, and `bias` is the current estimate of the bias.
     """
     size, residuals = len(working), state[RESIDUAL]
     # The steps run in float32, on values that are small where precision matters: 1 - kernel, and
@@ -99,9 +103,10 @@ def run_smo_steps(
 
 @compile_with_numba
 def solve_precomputed(state: Array, kernel: Array, error: float, tol: float) -> float:
-    """Solve a binary SVM on its precomputed float32 kernel, and return the bias.
+    """Optimize `state` to `tol` on a precomputed float32 `kernel`, and return the bias.
 
-    Return NaN if it needs too many steps, or float64.
+    Return NaN if that takes too many steps, or if the rounding `error` of a kernel entry is too
+    large.
     """
     if len(kernel) <= _MAX_FULL_SET:
         indices = np.arange(len(kernel))

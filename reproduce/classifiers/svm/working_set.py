@@ -6,13 +6,13 @@ from reproduce.classifiers.svm.problem import COEFFICIENT, LOWER, RESIDUAL, UPPE
 from reproduce.numerics.compiled import Array, compile_with_numba
 
 MAX_WORKING = 2048
-_MIN_VIOLATORS = 32  # on each side
+_MIN_VIOLATORS = 32  # that can increase, and as many that can decrease
 _SUBSAMPLE_SIZE = 400
 
 
 @compile_with_numba
 def _select_largest(indices: Array, excess: Array, count: int) -> Array:
-    """Return approximately, and at most, `count` of the `indices` of largest positive `excess`."""
+    """Return at most `count` of `indices`, approximately those of largest positive `excess`."""
     low, high = 0.0, excess.max()
     for _ in range(12):
         middle = (low + high) / 2
@@ -39,7 +39,10 @@ def _select_largest(indices: Array, excess: Array, count: int) -> Array:
 
 @compile_with_numba
 def select_working_set(state: Array, tol: float) -> tuple[Array, float, float]:
-    """Return the samples to optimize next, the largest violation, and the bias."""
+    """Return the indices to optimize next, the largest violation in `state`, and the bias.
+
+    There are no indices if the violation is below `tol`.
+    """
     coefficients, residuals = state[COEFFICIENT], state[RESIDUAL]
     lower, upper = state[LOWER], state[UPPER]
     n_samples, limit = len(residuals), MAX_WORKING
@@ -82,14 +85,21 @@ def select_working_set(state: Array, tol: float) -> tuple[Array, float, float]:
 
 @compile_with_numba
 def choose_inner_tol(violation: float, tol: float) -> float:
-    """Return a working set's tolerance. A tighter one is wasted while other samples violate."""
+    """Return the tolerance for one working set, from the overall `violation` and the final `tol`.
+
+    A tighter tolerance would be wasted while samples outside the working set still violate it.
+    """
     return max(0.9 * tol, 0.1 * violation)
 
 
 def expand_working_set(
     working: Array, state: Array, bias: float, violation: float, iteration: int
 ) -> Array:
-    """Add samples from all along the margin, because the worst violators are clustered."""
+    """Return the indices `working`, plus samples from all along the margin of `state` and `bias`.
+
+    The worst violators are clustered, so Newton steps on those alone make little progress.
+    `violation` sets the width of the margin, and `iteration` varies the subsample.
+    """
     coefficients, deviations = state[COEFFICIENT], state[RESIDUAL] - bias
     excess = np.maximum(
         np.where(coefficients < state[UPPER], deviations, -np.inf),

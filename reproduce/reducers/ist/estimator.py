@@ -49,11 +49,11 @@ from reproduce.reducers.threads import Mapper, open_thread_pool
 _INPUT_CHECKS: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 _MAX_DENSIFIED_SIZE = 10**8
 _BLAS = ThreadpoolController()
-_SCREENING_TOL_FACTOR = 20  # times `tol`, in multi-start screening
-_SCREENING_SAMPLES, _SCREENING_COMPONENTS = 8000, 128  # limits of that screening on large data
-_LARGE_SIZE = 500_000  # entries
+_SCREENING_TOL_FACTOR = 20  # multi-start screening uses this multiple of `tol`
+_SCREENING_SAMPLES, _SCREENING_COMPONENTS = 8000, 128  # the screening's limits on large data
+_LARGE_SIZE = 500_000  # the number of entries in X from which screening may use a subsample
 _RANK_TOLERANCE = 1e-14  # of the largest residual variance; less is rounding error
-_MIN_INFORMATION = 1e-4  # of the largest; a direction with less counts as unused
+_MIN_INFORMATION = 1e-4  # a direction with less than this fraction of the maximum is unused
 
 
 class IST(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -135,7 +135,8 @@ class IST(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
     (150, 2)
     """
 
-    # Not `coef_`, which scikit-learn's feature selectors would read as weights of the features.
+    # The attribute is stored as "coef". It is not called `coef_`, because scikit-learn's feature
+    # selectors would read that as weights of the features.
     _stored_names: ClassVar = {"polynomial_coef": "coef"}
 
     def __init__(
@@ -245,6 +246,11 @@ class IST(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         return self._timer.min_seconds
 
     def _fit_projection(self, X: Array, targets: Array, groups: Array, mapper: Mapper) -> None:
+        """Fit the model to the unique samples `X` and their weighted `targets`.
+
+        `groups` says which features count as one in feature selection, and `mapper` runs the
+        threads.
+        """
         rng = check_random_state(self.random_state)
         self.low_, self.high_ = compute_clip_bounds(X, targets.sum(axis=1))
         X = clip_features(X, self.low_, self.high_)
@@ -280,6 +286,7 @@ class IST(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         self._set_attributes(problem, best, features)
 
     def _set_attributes(self, problem: Problem, best: Solution, features: Array | slice) -> None:
+        """Set the fitted attributes from `best`, the solution of `problem` on `features`."""
         loss, n_features = problem.loss, self.n_features_in_
         self.loss_, self.n_iter_ = float(loss(best.transform, best.coefficients)[0]), best.n_iter
         importances = np.zeros(n_features)
@@ -299,7 +306,11 @@ class IST(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         self._timer = loss.timer
 
     def _prepare_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array]:
-        """Return the unique samples, and their weighted targets: w_x p_n(x) of equation 3."""
+        """Return the unique samples of `X`, and their weighted targets: w_x p_n(x) of equation 3.
+
+        The targets combine the labels or probabilities `y` with `sample_weight` and the class
+        weights.
+        """
         shape = np.asarray(y).shape
         is_soft = len(shape) == 2 and shape[1] > 1
         X, y = validate_data(self, X, y, multi_output=is_soft, **_INPUT_CHECKS)
@@ -337,6 +348,7 @@ class IST(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
         )
 
     def _solve_problem(self, problem: Problem, rng: np.random.RandomState) -> Solution:
+        """Return the best solution of `problem` from several initializations, drawn with `rng`."""
         loss, penalty, whitened = problem.loss, problem.penalty, problem.whitened
         inits = problem.iter_initializations(self.init, rng)
         if self.init != "auto":
@@ -423,24 +435,38 @@ class IST(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMixin, Ba
 
 
 def _scale_penalty_by_rank(n_features: int, rank: int) -> float:
-    """Penalize a projection of many features more: it overfits before a small polynomial does."""
+    """Return the factor on the projection's penalty, which grows with the `rank` of the features.
+
+    A projection of many features overfits before a small polynomial does. `n_features` is unused.
+    """
     return float(np.clip(rank / WIDE_THRESHOLD, 1, 16)) ** 2
 
 
 def _scale_penalty_by_count(n_features: int, rank: int) -> float:
-    """Make the effective penalty on the projected samples the same for every signature's size."""
+    """Return the factor on the projection's penalty for a selection of `n_features` features.
+
+    The effective penalty on the projected samples is then the same for any number of selected
+    features. `rank` is unused.
+    """
     return n_features / 5
 
 
 def _find_informative_directions(transform: Array, loss: WeightedKLLoss) -> Array:
-    """Return the directions that the polynomials depend on, most informative first."""
+    """Return the directions in the span of `transform` that `loss` depends on.
+
+    They are sorted by descending Fisher information.
+    """
     basis, triangle = np.linalg.qr(transform.T)
     information, axes = np.linalg.eigh(triangle @ loss.compute_latent_information() @ triangle.T)
     return (basis @ axes[:, information > _MIN_INFORMATION * information[-1]]).T[::-1]
 
 
 def _complete_basis(transform: Array, whitening: Whitening, n_components: int) -> Array:
-    """Apply Gram-Schmidt in the units of X, and extend along the largest residual variance."""
+    """Return `n_components` orthonormal rows in the units of X that begin with `transform`.
+
+    `transform` is in the coordinates of `whitening`, and is orthonormalized by Gram-Schmidt. Any
+    further rows are the directions of largest residual variance.
+    """
     basis = np.linalg.qr(whitening.forward @ transform.T)[0]
     if basis.shape[1] < n_components:
         remainder = whitening.loadings - basis @ (basis.T @ whitening.loadings)

@@ -16,12 +16,15 @@ from reproduce.reducers.threads import Mapper
 from reproduce.reducers.timing import Timer
 
 _BLOCK_SIZE = 256
-_TASK_BLOCKS, _TASK_ENTRIES = 64, 2**21  # upper limits of one thread's task
+_TASK_BLOCKS, _TASK_ENTRIES = 64, 2**21  # the most blocks and entries that one thread task gets
 _MANY_FEATURES, _FEW_COMPONENTS = 64, 8  # BLAS multiplies such thin matrices faster row by row
 
 
 def _split_blocks(X: Array, dtype: Any) -> Array:
-    """Reshape (n_samples, n) to (n_blocks, n, _BLOCK_SIZE), padded with zeros."""
+    """Return `X` as blocks of `dtype`, of shape (n_blocks, n_columns, _BLOCK_SIZE).
+
+    The last block is padded with zeros.
+    """
     starts = range(0, len(X), _BLOCK_SIZE)
     blocks = np.zeros((len(starts), X.shape[1], _BLOCK_SIZE), dtype)
     for block, start in zip(blocks, starts, strict=True):
@@ -99,7 +102,7 @@ class WeightedKLLoss:
         return _join_blocks(variance * self._weights[:, None]) / self.total
 
     def compute_latent_information(self) -> Array:
-        """Return the empirical Fisher information of the latent coordinates."""
+        """Return the empirical Fisher information of the latent coordinates, at the last call."""
         latent_grad, weights = _join_blocks(self._latent_grad).astype(float), self._weights.ravel()
         return latent_grad / np.where(weights > 0, weights, 1) @ latent_grad.T / self.total
 
@@ -108,7 +111,11 @@ class WeightedKLLoss:
 def _compute_cross_entropy(
     logits: Array, targets: Array, weights: Array, probabilities: Array, work: Array
 ) -> float:
-    """Return the cross-entropy, and turn `logits` into w (S - p)."""
+    """Return the cross-entropy of `logits` against the weighted `targets`.
+
+    `probabilities` receives the softmax S, and `logits` is overwritten by the gradient w (S - p),
+    where w is `weights`. `work` is a scratch buffer.
+    """
     n_classes, n_samples = logits.shape
     maximum, total, target_logit = work[0], work[1], work[2]
     for i in range(n_samples):
@@ -151,6 +158,11 @@ def _compute_loss_and_gradient(
     probabilities: Array,
     latent_grad: Array,
 ) -> tuple[float, Array, Array]:
+    """Return the summed cross-entropy, and its gradients for `transform` and `coefficients`.
+
+    `X`, `targets` and `weights` are in blocks, and `parent` and `variable` define the monomials.
+    `latent`, `probabilities` and `latent_grad` receive each sample's values.
+    """
     monomials = np.empty((len(parent), _BLOCK_SIZE), X.dtype)
     monomial_grad, work = np.empty_like(monomials), np.empty((3, _BLOCK_SIZE), X.dtype)
     residuals = np.empty((len(coefficients), _BLOCK_SIZE), X.dtype)

@@ -63,6 +63,7 @@ class _Preconditioner:
         self.n_classes = len(curvatures)
 
     def compute_step(self, variables: Array) -> tuple[Array, Array]:
+        """Return the steps of the transform and of the coefficients that `variables` stand for."""
         head, tail = variables[: self.axis_scales.size], variables[self.axis_scales.size :]
         by_class = tail.astype(np.float32).reshape(self.n_classes, 1, -1)
         parts = [by_class[..., g] @ root for g, root in zip(self.groups, self.roots, strict=True)]
@@ -70,6 +71,7 @@ class _Preconditioner:
         return transform, np.concatenate(parts, axis=2)[:, 0]
 
     def convert_gradient(self, transform_grad: Array, coefficient_grad: Array) -> Array:
+        """Return the gradient for the variables, from `transform_grad` and `coefficient_grad`."""
         by_class = coefficient_grad.astype(np.float32)[..., None]
         parts = [root @ by_class[:, g] for g, root in zip(self.groups, self.roots, strict=True)]
         head = self.axes.T @ transform_grad * self.axis_scales
@@ -79,7 +81,10 @@ class _Preconditioner:
 def _draw_samples(
     curvature: Array, leverage: Array, size: int, rng: np.random.RandomState
 ) -> tuple[Array, Array]:
-    """Return an importance sample of the Hessian's terms, as indices and importance weights."""
+    """Return the indices and weights of an importance sample of the Hessian's terms.
+
+    There are `size` draws with `rng`, in proportion to each sample's `curvature` times `leverage`.
+    """
     cumulative = np.cumsum(curvature * leverage)
     stride = cumulative[-1] / size
     draws = np.searchsorted(cumulative, (np.arange(size) + rng.uniform(0, 0.999)) * stride)
@@ -88,6 +93,7 @@ def _draw_samples(
 
 
 def _invert_cholesky(design: Array, damping: Array) -> Array:
+    """Return the inverse Cholesky factor of `design @ design.T`, plus `damping` on its diagonal."""
     hessian = design @ design.T
     hessian[np.diag_indices_from(hessian)] += damping + 1e-9 * hessian.diagonal()
     lower, _ = lapack.dpotrf(hessian, lower=True)
@@ -111,6 +117,7 @@ def _run_stage(
     length: int,
     rng: np.random.RandomState,
 ) -> Solution:
+    """Return the solution after `length` iterations from `initial`, with a new preconditioner."""
     loss(initial.transform, initial.coefficients)
     preconditioner = _Preconditioner(loss, penalty, rng)
 
@@ -133,6 +140,7 @@ def _run_stage(
 
 
 def initialize_solution(loss: WeightedKLLoss, penalty: Penalty, transform: Array) -> Solution:
+    """Return the solution with `transform` and zero coefficients, under `loss` and `penalty`."""
     coefficients = np.zeros((loss.n_classes, len(penalty.monomial_weights)))
     objective = _compute_objective(loss, penalty, transform, coefficients)[0]
     return Solution(objective, transform, coefficients)
@@ -146,7 +154,11 @@ def minimize_loss(
     tol: float,
     rng: np.random.RandomState,
 ) -> Solution:
-    """Run stages until one improves the objective by at most `tol` per iteration."""
+    """Return the solution that minimizes `loss` plus `penalty`, starting from `solution`.
+
+    Stages run until one improves the objective by at most `tol` per iteration, or until there have
+    been `max_iter` iterations. `rng` draws the samples for the preconditioners.
+    """
     while solution.improvement > tol and solution.n_iter < max_iter:
         remaining = max_iter - solution.n_iter
         length = min(solution.stage_length + _STAGE_INCREMENT, _MAX_STAGE_LENGTH, remaining)

@@ -9,14 +9,14 @@ from reproduce.numerics.compiled import Array, compile_with_numba
 
 
 class Monomials(NamedTuple):
-    """Monomial 0 is the constant, and monomial l is monomial parent[l] times variable[l]."""
+    """Monomial 0 is the constant, and monomial k is monomial `parent[k]` times `variable[k]`."""
 
     parent: Array
     variable: Array
 
     @classmethod
     def from_degree(cls, n_variables: int, degree: int) -> "Monomials":
-        """Enumerate the monomials up to `degree`, in the order of PolynomialFeatures."""
+        """Return the monomials in `n_variables` up to `degree`, in PolynomialFeatures' order."""
         terms = [
             term
             for power in range(degree + 1)
@@ -27,7 +27,10 @@ class Monomials(NamedTuple):
         return cls(np.array(parent), np.array([term[-1] if term else 0 for term in terms]))
 
     def evaluate_terms(self, latent: Array) -> Array:
-        """Evaluate at `latent` (n_variables, n_samples), giving (n_monomials, n_samples)."""
+        """Return the monomials' values at `latent`, which has shape (n_variables, n_samples).
+
+        The result has shape (n_monomials, n_samples).
+        """
         out = np.empty((len(self.parent), latent.shape[1]), latent.dtype)
         fill_monomials(np.ascontiguousarray(latent), self.parent, self.variable, out)
         return out
@@ -46,7 +49,11 @@ def fill_monomials(latent: Array, parent: Array, variable: Array, out: Array) ->
 def backpropagate_monomials(
     latent: Array, parent: Array, variable: Array, monomials: Array, gradient: Array, out: Array
 ) -> None:
-    """Convert the monomials' `gradient`, which is overwritten, to the variables' in `out`."""
+    """Write the gradient for the variables `latent` to `out`, by the chain rule.
+
+    `gradient` is the gradient for the values `monomials`, and is overwritten. `parent` and
+    `variable` define the monomials.
+    """
     out[:] = 0
     for k in range(1, len(parent)):
         term = len(parent) - k
@@ -56,6 +63,6 @@ def backpropagate_monomials(
 
 @compile_with_numba
 def _add_product(total: Array, first: Array, second: Array) -> None:
-    """Add first × second to `total`. Inlined in the caller, this loop does not vectorize."""
+    """Add `first * second` to `total`. This loop does not vectorize if the caller contains it."""
     for i in range(len(total)):
         total[i] += first[i] * second[i]

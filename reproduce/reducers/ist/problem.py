@@ -25,6 +25,7 @@ class Whitening(NamedTuple):
 
 
 def fit_whitening(X: Array, weights: Array) -> Whitening:
+    """Return the whitening of `X` under the sample `weights`."""
     fractions = weights / weights.sum()
     mean = fractions @ X
     standardized = X - mean
@@ -41,7 +42,11 @@ def fit_whitening(X: Array, weights: Array) -> Whitening:
 
 
 class Problem:
-    """`alpha` scales the penalty, and `penalty_factor(n_features, rank)` its projection term."""
+    """IST's penalized loss for the samples `X` and their weighted `targets`.
+
+    `alpha` scales the whole penalty, and `penalty_factor(n_features, rank)` also scales its term
+    for the projection.
+    """
 
     def __init__(
         self,
@@ -65,7 +70,11 @@ class Problem:
         self.penalty = Penalty(projection_strength / self.whitening.variances, monomial_weights)
 
     def iter_initializations(self, init: str, rng: np.random.RandomState) -> Iterator[Array]:
-        """Yield initial transforms of the whitened samples, each with orthonormal rows."""
+        """Yield initial transforms of the whitened samples, each with orthonormal rows.
+
+        If `init` is "auto", those of LDA and PCA come first. Random ones from `rng` follow without
+        end.
+        """
         whitening, whitened = self.whitening, self.whitened
         targets, n_latent = self.targets, self.n_latent
         principal = np.eye(whitened.shape[1], n_latent)
@@ -92,11 +101,14 @@ class Problem:
         return minimize_loss(self.loss, self.penalty, solution, max_iter, tol, rng)
 
     def compute_projection(self, solution: Solution) -> Array:
-        """Return the (n_features, n_latent) map from centered X to the polynomials' variables."""
+        """Return the map of `solution` from centered X to the polynomials' variables.
+
+        Its shape is (n_features, n_latent).
+        """
         return self.whitening.forward @ solution.transform.T
 
     def compute_importances(self, solution: Solution) -> Array:
-        """Return the Fisher information of one standard deviation of each feature."""
+        """Return the Fisher information at `solution` of one standard deviation of each feature."""
         stds = np.linalg.norm(self.whitening.loadings, axis=1)
         displacements = self.compute_projection(solution) * stds[:, None]
         self.loss(solution.transform, solution.coefficients)

@@ -4,8 +4,9 @@ For degree 1 that model is a ridge regression on all features. For a higher degr
 on the features that separate the classes alone or in pairs. Forward selection then adds, one at a
 time, the feature that most reduces the squared residual of those scores.
 
-Each feature counts as if its within-class variance were measured again as independent noise. So a
-second feature of a strong signal still helps, which makes the selection accurate and stable.
+The selection treats each feature's within-class variance as independent measurement noise. So a
+second feature that measures the same strong signal still reduces the residual, by averaging out
+noise. That makes the selection more accurate and more stable.
 """
 
 from collections.abc import Callable
@@ -18,14 +19,17 @@ from reproduce.numerics.outliers import find_varying_features
 from reproduce.reducers.ist.optimizer import Solution
 from reproduce.reducers.ist.problem import Problem
 
-_MAX_SCREENED = 600  # features that enter the forward selection
+_MAX_SCREENED = 600  # the largest number of features that enter the forward selection
 _SAMPLES_PER_FEATURE = 15  # limits the screened features further, above degree 1
 _PAIR_BATCH_SIZE = 2**22
 _MIN_WITHIN_FRACTION = 0.05
 
 
 def select_linear_features(X: Array, targets: Array, groups: Array, max_groups: int) -> Array:
-    """Return the indices of the features in `max_groups` groups. Equal `groups` count as one."""
+    """Return the indices of the features of `X` that best predict `targets` in a linear model.
+
+    Features with equal values in `groups` count as one, and `max_groups` groups are selected.
+    """
     X, contrasts = _standardize_data(X, targets)
     separations = ((contrasts.T @ X) ** 2).sum(axis=0)
     # The ridge penalizes a feature less, the more of its variance lies between the classes.
@@ -46,7 +50,11 @@ def select_nonlinear_features(
     max_groups: int,
     solve_on: Callable[[Array], tuple[Problem, Solution]],
 ) -> Array:
-    """Select as `select_linear_features` does. `solve_on` fits IST on some columns of X."""
+    """Return the indices of the features of `X` that best predict `targets` in a polynomial model.
+
+    Features with equal values in `groups` count as one, and `max_groups` groups are selected.
+    `solve_on` fits IST on a subset of the columns of `X`.
+    """
     standardized, contrasts = _standardize_data(X, targets)
     relevances = ((contrasts.T @ standardized) ** 2).sum(axis=0) + _score_interactions(X, targets)
     # A polynomial needs many samples per feature to reach a good minimum.
@@ -67,10 +75,10 @@ def select_nonlinear_features(
 
 
 def _standardize_data(X: Array, targets: Array) -> tuple[Array, Array]:
-    """Return the features and the classes, centred, with the root of each sample's weight.
+    """Return `X` and `targets`, centered and multiplied by the root of each sample's weight.
 
-    A feature has norm 1, or 0 if it is constant. Its squared products with the classes sum to the
-    fraction of its variance that lies between them.
+    Each feature has norm 1, or 0 if it is constant. Its squared inner products with the targets'
+    columns sum to the fraction of its variance that lies between the classes.
     """
     fractions = targets / targets.sum()
     weights, priors = fractions.sum(axis=1), fractions.sum(axis=0)
@@ -82,17 +90,21 @@ def _standardize_data(X: Array, targets: Array) -> tuple[Array, Array]:
 
 
 def _fit_ridge(X: Array, Y: Array, penalty: float) -> Array:
-    """Return the coefficients, from the smaller of the two Gram matrices."""
+    """Return the coefficients of a ridge regression of `Y` on `X` with `penalty`.
+
+    The smaller of the two Gram matrices is factorized.
+    """
     if X.shape[1] > len(X):
         return X.T @ np.linalg.solve(X @ X.T + penalty * np.eye(len(X)), Y)
     return np.linalg.solve(X.T @ X + penalty * np.eye(X.shape[1]), X.T @ Y)
 
 
 def _select_forward(X: Array, scores: Array, noise: Array, groups: Array, count: int) -> Array:
-    """Return a mask of the `count` groups that forward selection takes to predict `scores`.
+    """Return a mask of the features of `X` that forward selection takes to predict `scores`.
 
-    The Gram matrix of X has `noise` added to its diagonal. Its pivoted Cholesky factor grows by a
-    row for each selected feature, which leaves the others' residual variances and covariances.
+    It takes `count` of the feature `groups`. The Gram matrix of `X` has `noise` added to its
+    diagonal. Its pivoted Cholesky factor grows by a row for each selected feature, and each row
+    updates the other features' residual variances and covariances.
     """
     codes = np.unique(groups, return_inverse=True)[1]
     noise = np.maximum(noise, 1e-6)
@@ -111,7 +123,10 @@ def _select_forward(X: Array, scores: Array, noise: Array, groups: Array, count:
 
 
 def _score_interactions(X: Array, targets: Array) -> Array:
-    """Return each feature's largest between-class variance of its product with any feature."""
+    """Return the strength of each feature's strongest pairwise interaction in `X`.
+
+    That is the largest variance between the classes of `targets` of its product with any feature.
+    """
     fractions = targets / targets.sum()
     weights, priors = fractions.sum(axis=1), fractions.sum(axis=0)
     standardized = (X - weights @ X) * find_varying_features(X)
@@ -128,7 +143,7 @@ def _score_interactions(X: Array, targets: Array) -> Array:
 
 
 def _select_top_groups(importances: Array, groups: Array, count: int) -> Array:
-    """Return a mask of the features in the `count` groups of largest total importance."""
+    """Return a mask of the features in the `count` `groups` of largest summed `importances`."""
     codes = np.unique(groups, return_inverse=True)[1]
     is_kept = np.zeros(codes.max() + 1, bool)
     is_kept[np.argsort(-np.bincount(codes, importances), kind="stable")[:count]] = True

@@ -7,10 +7,12 @@ WIDE_THRESHOLD = 40
 
 
 def count_monomials(n_variables: int, degree: int) -> int:
+    """Return the number of monomials in `n_variables` up to `degree`, including the constant."""
     return math.comb(n_variables + degree, degree)
 
 
 def check_coefficient_count(n_variables: int, degree: int, n_classes: int) -> None:
+    """Raise ValueError if `n_classes` polynomials of `degree` in `n_variables` are too large."""
     count = n_classes * count_monomials(n_variables, degree)
     if count > MAX_COEFFICIENTS:
         raise ValueError(
@@ -20,5 +22,5 @@ def check_coefficient_count(n_variables: int, degree: int, n_classes: int) -> No
 
 
 def is_wide(n_samples: float, n_features: int) -> bool:
-    """Return whether a linear projection nearly fits the data, so a higher degree only overfits."""
+    """Return whether `n_features` is so large for `n_samples` that a degree above 1 overfits."""
     return n_features > WIDE_THRESHOLD and n_samples < 5 * n_features

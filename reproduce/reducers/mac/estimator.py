@@ -25,7 +25,7 @@ _MIN_WEIGHT = 1e-9  # the SVM solver needs costs above zero
 
 
 class Iterate(NamedTuple):
-    """The initialization is iteration 0, of stage -1."""
+    """The state after an iteration. The initialization is iteration 0, and has stage -1."""
 
     iteration: int
     stage: int
@@ -34,7 +34,11 @@ class Iterate(NamedTuple):
 
 
 class EarlyStopping:
-    """Tracks the validation error. `design` holds the samples' centered basis functions."""
+    """Tracks the validation error of each iterate, and keeps the best iterate.
+
+    `design` holds the validation samples' centered basis functions, and `labels` and `weights` are
+    their encoded labels and their weights.
+    """
 
     best: Iterate
 
@@ -44,7 +48,11 @@ class EarlyStopping:
         self.errors: list[float] = []
 
     def record_iterate(self, iterate: Iterate) -> None:
-        """Keep the latest iterate within `min_stages`, and then the first of lowest error."""
+        """Record the validation error of `iterate`, and update `best`.
+
+        During the first `min_stages` stages, the best iterate is the latest one. Afterwards, only a
+        lower error replaces it.
+        """
         network, hyperplanes, _ = iterate.state
         latent = self.design @ network.weights.astype(np.float32) + network.offset
         misclassified = predict_labels(hyperplanes.compute_scores(latent)) != self.labels
@@ -147,7 +155,8 @@ class MAC(RBFReducer):
     1.0
     """
 
-    # Not `coef_`, which scikit-learn's feature selectors would read as weights of the features.
+    # The attribute is stored as "coef". It is not called `coef_`, because scikit-learn's feature
+    # selectors would read that as weights of the features.
     _stored_names: ClassVar = {"svm_coef": "coef"}
 
     def __init__(
@@ -331,7 +340,10 @@ class MAC(RBFReducer):
         require_choice("solver", self.solver, _SOLVERS)
 
     def _prepare_validation(self, X: Any, y: Any) -> tuple[Any, Array] | None:
-        """Return the rescaled validation samples of known classes, and their encoded labels."""
+        """Return the rescaled samples of `X` whose class in `y` is known, and their class codes.
+
+        Return None if there is no validation set.
+        """
         if X is None and y is None:
             return None
         if X is None or y is None:
@@ -346,7 +358,11 @@ class MAC(RBFReducer):
     def _make_calibrator(
         self, X: Any, labels: Array, class_weights: Array, validation: tuple[Any, Array] | None
     ) -> Calibrator:
-        """Cross-validate on the rescaled X, which is already a copy of the input."""
+        """Return the deferred calibration on the rescaled `X`, which is a copy of the input.
+
+        `labels` are the class codes, and `class_weights` has a weight for each class. Every fold
+        stops early on `validation`, if it is given.
+        """
         overrides = {"gamma": self.gamma_, "standardize": False, "random_state": 0}
         X_val, y_val = (validation[0], self.classes_[validation[1]]) if validation else (None, None)
         y, weights = self.classes_[labels], class_weights[labels]
@@ -355,7 +371,10 @@ class MAC(RBFReducer):
     def _iter_iterates(
         self, problem: Problem, state: State, stopping: EarlyStopping | None
     ) -> Iterator[Iterate]:
-        """Yield the initialization, then every iterate of every stage."""
+        """Yield the initial `state`, and then every iterate of every stage of `problem`.
+
+        `stopping` ends the iteration once `patience` stages have not lowered the validation error.
+        """
         self.objective_curve_, self.mu_curve_ = np.empty(0), np.empty(0)
         yield Iterate(0, -1, float(self.mu), state)
         is_alternating = self.solver == "alternating"

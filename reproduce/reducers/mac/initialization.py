@@ -14,8 +14,8 @@ from reproduce.numerics.compiled import Array
 from reproduce.reducers.class_points import optimize_layout
 from reproduce.reducers.mac.steps import Hyperplanes, Problem, State
 
-ATTRACTION = 0.3  # of confusable classes, against the repulsion of all
-SMOOTHING = (0.5, 1e-6)  # smooth repulsion first, so that points can cross
+ATTRACTION = 0.3  # the weight of confusable classes' attraction, relative to the repulsion
+SMOOTHING = (0.5, 1e-6)  # the repulsion is smooth at first, so that points can pass each other
 INITIAL_C = 1.0  # the initial points have unit scale, at which a harder margin overfits
 _MIN_COSINE_GAP = 1e-3
 
@@ -28,7 +28,11 @@ def initialize_state(
     init: str,
     rng: np.random.RandomState,
 ) -> State:
-    """Return the initial state. With `init="auto"` it has at most n_classes - 1 dimensions."""
+    """Return the initial state of `problem`, for the samples `X` and their encoded `labels`.
+
+    The state has `n_components` dimensions, but at most n_classes - 1 if `init` is "auto". `rng`
+    draws the random points.
+    """
     one_hot = np.eye(labels.max() + 1)[labels]
     if init in ("auto", "classes"):
         latent = _compute_class_layout(problem, one_hot, n_components, rng)[labels]
@@ -58,7 +62,10 @@ def initialize_state(
 
 
 def _make_cap_hyperplanes(directions: Array) -> Hyperplanes:
-    """Return for each unit vector the hyperplane that scores it +1 and its nearest neighbor -1."""
+    """Return a hyperplane for each unit vector in `directions`.
+
+    It gives that vector a score of +1, and the nearest other vector a score of -1.
+    """
     cosines = directions @ directions.T
     np.fill_diagonal(cosines, -1)
     # In one dimension classes share directions, and only the opposite one is separable.
@@ -67,11 +74,11 @@ def _make_cap_hyperplanes(directions: Array) -> Hyperplanes:
 
 
 def _compute_pca_scores(X: Any, n_components: int, rng: np.random.RandomState) -> Array:
-    """Return up to `n_components` principal component scores, scaled to a mean variance of 1."""
+    """Return up to `n_components` principal component scores of `X`, with a mean variance of 1."""
     n_components = min(n_components, min(X.shape) - sparse.issparse(X))
     if not n_components:
         return np.empty((X.shape[0], 0))
-    with np.errstate(invalid="ignore"):  # constant data have no ratio of explained variance
+    with np.errstate(invalid="ignore"):  # PCA divides by the total variance, which may be 0
         scores = PCA(n_components, random_state=rng).fit_transform(X)
     return scores / (scores.std() or 1)
 
@@ -79,7 +86,11 @@ def _compute_pca_scores(X: Any, n_components: int, rng: np.random.RandomState) -
 def _compute_class_layout(
     problem: Problem, one_hot: Array, n_components: int, rng: np.random.RandomState
 ) -> Array:
-    """Return one point per class, on the unit sphere, where each is linearly separable."""
+    """Return a point in at most `n_components` dimensions for each class of `one_hot`.
+
+    From two dimensions, the points lie on the unit sphere, where each is linearly separable from
+    the others. Classes that the regression of `problem` confuses are neighbors.
+    """
     n_classes = one_hot.shape[1]
     if n_components >= n_classes - 1:
         return normalize(helmert(n_classes).T)
@@ -94,10 +105,11 @@ def _compute_class_layout(
 
 
 def compute_energy(flat_points: Array, confusion: Array, smoothing: float) -> tuple[float, Array]:
-    """Return log Σ 1/(d² + smoothing) + ATTRACTION log Σ confusion d², and its gradient.
+    """Return the energy of the layout `flat_points` on the unit sphere, and its gradient.
 
-    The sums are over pairs. An ambiguous sample maps between two classes, so no third should be
-    there.
+    The energy is log Σ 1/(d² + `smoothing`) + ATTRACTION log Σ `confusion` d², summed over the
+    pairs of points at distance d. It makes confusable classes neighbors, because an ambiguous
+    sample is mapped between their points, where no third class should lie.
     """
     points = flat_points.reshape(len(confusion), -1)
     norms = np.linalg.norm(points, axis=1, keepdims=True)

@@ -39,7 +39,11 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """`signs` is (n_samples, n_hyperplanes): +1 for a sample of the hyperplane's class, else -1."""
+    """MAC's objective on one training set, and the steps that minimize it.
+
+    `signs` has shape (n_samples, n_hyperplanes). It is +1 for a sample of the hyperplane's class,
+    and -1 for any other sample.
+    """
 
     regression: RidgeRegression
     signs: Array
@@ -63,7 +67,10 @@ class Problem:
         return penalty + _compute_svm_loss(hyperplanes.coef, margins, self.C * self.sample_weights)
 
     def iter_alternating_states(self, state: State, mu: float) -> Iterator[tuple[State, float]]:
-        """Yield each iterate of the poster's three steps with its objective, indefinitely."""
+        """Yield each iterate of the poster's three steps with its objective, without end.
+
+        The iteration starts from `state`, and has the fixed penalty `mu`.
+        """
         while True:
             network, hyperplanes, _ = state
             latent, _ = solve_z_step(
@@ -73,10 +80,11 @@ class Problem:
             yield state, self.compute_objective(state, mu)
 
     def iter_states(self, state: State, mu: float) -> Iterator[tuple[State, float]]:
-        """Yield each accelerated iterate at a fixed μ with its objective, indefinitely.
+        """Yield each accelerated iterate from `state` at penalty `mu`, with its objective.
 
-        Alternation is a proximal gradient method on F, so Nesterov's extrapolation accelerates it.
-        An iteration that raises the objective is repeated without momentum.
+        The iteration has no end. Alternation is a proximal gradient method on F, so Nesterov's
+        extrapolation accelerates it. An iteration that raises the objective is repeated without
+        momentum.
         """
         objective, previous, n_momentum = self.compute_objective(state, mu), state.network, 0
         while True:
@@ -98,17 +106,21 @@ class Problem:
     def fit_to_latent(
         self, network: Network, hyperplanes: Hyperplanes, latent: Array, mu: float
     ) -> State:
-        """Run the ridge and SVM steps, which are independent given Z."""
+        """Return the state after refitting `network` and `hyperplanes` to the points `latent`.
+
+        These ridge and SVM steps are independent of each other. `mu` is the current penalty.
+        """
         network = self.regression.refit_network(network, latent, self.alpha / mu)
         return State(network, self.solve_svm_step(latent, hyperplanes), latent)
 
     def run_joint_z_step(
         self, outputs: Array, hyperplanes: Hyperplanes, mu: float
     ) -> tuple[Hyperplanes, Array]:
-        """Run the Z-step jointly with a few quasi-Newton steps on the hyperplanes.
+        """Return new hyperplanes and latent points, given the network's `outputs` and `mu`.
 
         The Z-step leaves many points exactly on the margins, where they stall the SVM step. With Z
-        minimized out, the objective is smooth in the hyperplanes, so they can move.
+        minimized out, the objective is smooth in the hyperplanes. So a few quasi-Newton steps move
+        `hyperplanes`, and each evaluation runs the Z-step.
         """
         best = (np.inf, hyperplanes, outputs)
         scale = np.sqrt(np.mean(outputs**2)) or 1.0  # makes normals and biases comparable
@@ -133,6 +145,7 @@ class Problem:
         return best[1:]
 
     def solve_svm_step(self, latent: Array, hyperplanes: Hyperplanes) -> Hyperplanes:
+        """Return the SVMs on the points `latent`, warm-started from `hyperplanes`."""
         costs = self.C * self.sample_weights
 
         def solve_svm(k: int) -> tuple[Array, float]:
@@ -143,10 +156,11 @@ class Problem:
         return Hyperplanes(*map(np.array, zip(*svms, strict=True)))
 
     def optimize_basis(self, state: State, mu: float) -> Array:
-        """Return the symmetric A for which (Z A, F A, w A⁻¹) has the lowest objective.
+        """Return the symmetric A for which (Z A, F A, w A⁻¹) has the lowest objective at `mu`.
 
-        A change of basis preserves every score, and alternation converges to it very slowly. With P
-        = A² the objective is tr(P cost) + tr(P⁻¹ inverse_cost), minimal at P cost P = inverse_cost.
+        Z, F and w are those of `state`. A change of basis preserves every score, and alternation
+        converges to the best basis very slowly. With P = A², the objective is tr(P cost) + tr(P⁻¹
+        inverse_cost), which is minimal where P cost P = inverse_cost.
         """
         network, hyperplanes, latent = state
         residuals = (latent - network.outputs) * np.sqrt(self.sample_weights[:, None])
@@ -179,7 +193,11 @@ def _compute_svm_loss(coef: Array, margins: Array, costs: Array) -> float:
 def _refit_svm(
     latent: Array, signs: Array, costs: Array, normal: Array, bias: float
 ) -> tuple[Array, float]:
-    """Solve on the samples near the old margin, adding any that violate the new one."""
+    """Return the normal and bias of the SVM on `latent`, with the samples' `signs` and `costs`.
+
+    It is solved on the samples near the margin of the old `normal` and `bias`. Any sample that
+    violates the new margin is added, and the SVM is solved again.
+    """
     margins = signs * (latent @ normal + bias)
     working = margins < _NEAR_MARGIN
     for side in (signs > 0, signs < 0):

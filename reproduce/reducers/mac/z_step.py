@@ -21,7 +21,9 @@ def solve_z_step(
 ) -> tuple[Array, Array]:
     """Return each sample's z, and its duals times their signs.
 
-    `outputs` is (n_samples, L), `signs` (n_samples, n_hyperplanes) and `coef` (n_hyperplanes, L).
+    `outputs` holds each f, and has shape (n_samples, L). `signs` has shape (n_samples,
+    n_hyperplanes), and `coef` (n_hyperplanes, L). `intercept` holds each b, `bound` is C / μ, and
+    `mapper` runs the blocks of samples.
     """
     gram = coef @ coef.T
 
@@ -40,9 +42,11 @@ def solve_z_step(
 
 @compile_with_numba
 def _solve_duals(gram: Array, signs: Array, violations: Array, bound: float, duals: Array) -> None:
-    """Solve by Goldfarb and Idnani's dual active-set method, with an upper bound on the duals.
+    """Fill in each sample's `duals`, from 0 to `bound`, given its `signs` and margin `violations`.
 
-    It is exact. Coordinate ascent converges slowly with many hyperplanes in few dimensions.
+    `gram` is the Gram matrix of the hyperplanes' normals. This is Goldfarb and Idnani's dual
+    active-set method, which is exact. Coordinate ascent would converge slowly with many hyperplanes
+    in few dimensions.
     """
     n_hyperplanes = len(gram)
     active = np.empty(n_hyperplanes, np.int64)  # hyperplanes whose margin the point lies on
@@ -101,7 +105,11 @@ def _solve_duals(gram: Array, signs: Array, violations: Array, bound: float, dua
 def _find_violator(
     violation: Array, dual: Array, bound: float, active: Array, n_active: int
 ) -> int:
-    """Return the hyperplane that most violates its optimality condition, or -1 if none does."""
+    """Return the hyperplane that most violates its optimality condition, or -1 if none does.
+
+    `violation` and `dual` belong to one sample, and `bound` is the upper bound on a dual. The
+    hyperplanes in `active[:n_active]` are skipped.
+    """
     for i in range(n_active):
         violation[active[i]] = 0  # exact up to rounding
     worst, largest = -1, _MARGIN_TOLERANCE
@@ -115,7 +123,10 @@ def _find_violator(
 
 @compile_with_numba
 def _append_to_factor(gram: Array, active: Array, size: int, index: int, lower: Array) -> float:
-    """Write row `size`, and return the squared distance of normal `index` from the active span."""
+    """Write row `size` of `lower`, the Cholesky factor of `gram`, for the hyperplane `index`.
+
+    Return the squared distance of its normal from the span of the normals in `active[:size]`.
+    """
     remainder = gram[index, index]
     for i in range(size):
         total = gram[index, active[i]]

@@ -163,6 +163,10 @@ class MMI(LinearReducer):
     def _maximize_objective(
         self, directions: Array, X: Array, labels: Array, final_sigma: float
     ) -> _Solution:
+        """Return the solution on `X` and `labels` that starts from `directions`.
+
+        The kernel width is halved after each stage, and is `final_sigma` in the last one.
+        """
         shape, n_iter = directions.shape, 0
 
         def compute_loss(flat: Array, sigma: float, unit: float) -> tuple[float, Array]:
@@ -187,7 +191,10 @@ class MMI(LinearReducer):
 def _iter_initializations(
     X: Array, labels: Array, n_latent: int, rng: np.random.RandomState
 ) -> Iterator[Array]:
-    """Yield orthonormal rows: LDA's, PCA's, then random ones. X has principal components."""
+    """Yield `n_latent` orthonormal rows at a time: from LDA, from PCA, and then from `rng`.
+
+    The columns of `X` must be principal components, and `labels` are the class codes.
+    """
     one_hot = np.eye(labels.max() + 1)[labels]
     between = X.T @ one_hot / np.sqrt(one_hot.sum(axis=0))
     discriminants = np.linalg.svd(between, full_matrices=False)[0][:, : labels.max()]

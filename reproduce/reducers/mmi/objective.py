@@ -18,8 +18,10 @@ def compute_mutual_information(
 ) -> tuple[float, Array]:
     """Return the objective of the orthonormalized rows of `directions`, and its gradient.
 
-    Above `max_pairs`, each sample is paired only with the next few, and with at least one. If the
-    samples are shuffled, that is an unbiased estimate. The kernel has the precision of X.
+    `X` and `labels` are the samples and their class codes, and `sigma` is the Parzen width. With
+    more than `max_pairs` pairs, each sample is paired only with the next few, and with at least
+    one. If the samples are shuffled, that is an unbiased estimate. The kernel has the precision of
+    `X`.
     """
     n_samples = len(labels)
     all_pairs = n_samples * (n_samples - 1) // 2
@@ -46,7 +48,11 @@ def compute_mutual_information(
 def _sum_pairs(
     latent: Array, labels: Array, offsets: Array, window: int, latent_grad: Array
 ) -> float:
-    """Return the sum over i < j <= i + window, and add half of its gradient to `latent_grad`."""
+    """Return the sum over the pairs i < j <= i + `window` of the points `latent`.
+
+    A pair's kernel is weighted by whether its `labels` are equal, plus both its `offsets`. Half of
+    the sum's gradient is added to `latent_grad`.
+    """
     n_samples, total = len(labels), 0.0
     buffer = np.empty(window, latent.dtype)
     for i in range(n_samples - 1):

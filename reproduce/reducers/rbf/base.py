@@ -41,7 +41,11 @@ class RBFReducer(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMi
     _exact_kernel = False
 
     def _prepare_fit(self, X: Any, y: Any) -> tuple[Any, Array, float]:
-        """Fit the classes and scaling. Return rescaled X, encoded labels and total variance."""
+        """Fit the classes and the scaling to `X` and `y`.
+
+        Return the rescaled `X`, the encoded labels, and the total variance of the rescaled
+        features.
+        """
         X, y = validate_data(self, X, y, **_INPUT_CHECKS)
         self.classes_, labels = encode_labels(y)
         X = sum_duplicates(X)
@@ -60,7 +64,7 @@ class RBFReducer(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMi
         return self._rescale_input(X), labels, float(np.sum(moments.var_ / self.scale_**2)) or 1.0
 
     def _compute_class_weights(self, labels: Array) -> Array:
-        """Return the weight of one sample of each class."""
+        """Return the weight of one sample of each class, given the encoded `labels`."""
         sizes = np.bincount(labels)
         targets = compute_weighted_targets(np.diag(sizes), self.classes_, None, self.class_weight)
         return targets.sum(axis=0) / sizes
@@ -80,7 +84,7 @@ class RBFReducer(ClassNamePrefixFeaturesOutMixin, ClassifierMixin, TransformerMi
         return shifted.astype(np.float32, order="C", copy=False)
 
     def _compute_outputs(self, X: Any) -> tuple[Array, Any]:
-        """Validate X, and return the network's outputs and X's dtype."""
+        """Validate `X`, and return the network's outputs for it and its dtype."""
         check_is_fitted(self, "weights_")
         X = self._validate_input(X)
 

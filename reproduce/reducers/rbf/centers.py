@@ -13,12 +13,12 @@ from reproduce.reducers.threads import Mapper
 PILOT_FRACTION = 0.25
 SAMPLES_PER_CENTER = 2
 LLOYD_STEPS = 3
-MAX_LLOYD_STEPS = 100  # of plain k-means, which runs to convergence
-POWER = 8  # of a sample's margin violation, which gives its sampling weight
+MAX_LLOYD_STEPS = 100  # the limit for plain k-means, which runs to convergence
+POWER = 8  # a sample's sampling weight is its margin violation to this power
 
 
 def compute_k_means_centers(X: Any, n_centers: int, rng: np.random.RandomState) -> Any:
-    """Return min(n_centers, n_samples) k-means centers, sparse if X is. No label is used."""
+    """Return at most `n_centers` k-means centers of `X`, seeded by `rng` and sparse if `X` is."""
     return X if n_centers >= X.shape[0] else _run_k_means(X, n_centers, rng, MAX_LLOYD_STEPS)
 
 
@@ -31,10 +31,11 @@ def choose_centers(
     rng: np.random.RandomState,
     mapper: Mapper = map,
 ) -> Any:
-    """Return min(n_centers, n_samples) centers, sparse if X is.
+    """Return at most `n_centers` centers near the class boundaries of `X`, sparse if `X` is.
 
-    A pilot network on a fraction of the centers finds the samples that are hard to classify. The
-    remaining centers cluster a subsample of those, much as an SVM keeps its support vectors.
+    A pilot network on a fraction of the centers, with `gamma` and `ridge`, finds the samples whose
+    `labels` are hard to predict. The remaining centers cluster a subsample of those, much as an SVM
+    keeps its support vectors. `rng` seeds the sampling, and `mapper` distributes the work.
     """
     if n_centers >= len(labels):
         return X
@@ -53,7 +54,10 @@ def choose_centers(
 
 
 def _cluster_by_class(X: Any, labels: Array, n_means: int, rng: np.random.RandomState) -> Any:
-    """Run k-means within each class. Each gets one mean, then more in proportion to its size."""
+    """Return `n_means` centers of `X`, from k-means within each class of `labels`.
+
+    Each class gets one center, and then more in proportion to its size. `rng` seeds the k-means.
+    """
     classes, sizes = np.unique(labels, return_counts=True)
     priorities = np.concatenate([np.arange(size) / size for size in sizes])
     assigned = np.repeat(classes, sizes)[np.argsort(priorities, kind="stable")[:n_means]]
@@ -64,7 +68,11 @@ def _cluster_by_class(X: Any, labels: Array, n_means: int, rng: np.random.Random
 def _run_k_means(
     X: Any, n_means: int, rng: np.random.RandomState, max_steps: int = LLOYD_STEPS
 ) -> Any:
-    """Run Lloyd steps from random samples. Unlike scikit-learn's, the means stay sparse."""
+    """Return `n_means` centers of `X`, after at most `max_steps` of Lloyd's algorithm.
+
+    `rng` draws the initial centers from the samples. Unlike in scikit-learn's KMeans, the centers
+    of sparse `X` stay sparse.
+    """
     n_samples = X.shape[0]
     means = X[rng.permutation(n_samples)[:n_means]]
     nearest = np.full(n_samples, -1)

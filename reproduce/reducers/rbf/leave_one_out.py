@@ -13,11 +13,14 @@ from reproduce.numerics.compiled import Array
 from reproduce.numerics.gaussian import GaussianKernel, split_range
 from reproduce.reducers.rbf.network import BLOCK_SIZE
 
-_RANK_TOL = 1e-3  # of the ridge; a center this near the span of the others is redundant
+_RANK_TOL = 1e-3  # times the ridge; a center this near the other centers' span is dropped
 
 
 def make_leave_one_out_scorer(kernel: Array, one_hot: Array) -> Callable[[float], Array]:
-    """Return the leave-one-out scores as a function of the ridge, from one eigendecomposition."""
+    """Return a function that maps a ridge penalty to the leave-one-out scores for `one_hot`.
+
+    One eigendecomposition of the `kernel` matrix serves every penalty.
+    """
     values, vectors = eigh(kernel, driver="evd")
     targets = _make_targets(one_hot)
     rotated, squares = vectors.T @ targets, vectors**2
@@ -32,10 +35,10 @@ def make_leave_one_out_scorer(kernel: Array, one_hot: Array) -> Callable[[float]
 def fit_kernel_ridge(
     X: Any, one_hot: Array, n_centers: int, gamma: float, ridge: float
 ) -> tuple[Any, Array, Array]:
-    """Return the centers, the weights and the leave-one-out scores.
+    """Return the centers, weights and leave-one-out scores of a regression of `one_hot` on `X`.
 
-    The first `n_centers` samples are the centers. If there are more, this is the Nyström
-    approximation.
+    `gamma` is the kernel's parameter, and `ridge` is the penalty. The first `n_centers` samples are
+    the centers. If there are more samples, the result is the Nyström approximation.
     """
     centers, targets = X[:n_centers], _make_targets(one_hot)
     gram = GaussianKernel(centers, gamma, exact=True)(centers).T
@@ -73,14 +76,17 @@ def _invert_triangular(lower: Array) -> Array:
 
 
 def _make_targets(one_hot: Array) -> Array:
-    """Return centered one-hot targets, and a column of ones that measures total influence."""
+    """Return the centered `one_hot`, with a last column of ones for `_correct_bias`.
+
+    The prediction of that column is the total weight that a sample's score gives the other samples.
+    """
     return np.column_stack([one_hot - one_hot.mean(axis=0), np.ones(len(one_hot))])
 
 
 def _correct_bias(loo_scores: Array, targets: Array) -> Array:
-    """Return the scores with the remaining samples centered on their own mean.
+    """Return `loo_scores` as if the other samples' `targets` were centered on their own mean.
 
-    Leaving a sample out makes its class rarer in the others. With uninformative features, that
-    alone would leak its label.
+    Leaving a sample out makes its class rarer among the other samples. With uninformative features,
+    that alone would leak its label.
     """
     return loo_scores[:, :-1] + loo_scores[:, -1:] * targets[:, :-1] / (len(targets) - 1)

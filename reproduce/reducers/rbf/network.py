@@ -14,6 +14,7 @@ BLOCK_SIZE = 2048
 
 
 def map_blocks(mapper: Mapper, function: Callable[[slice], Any], n_samples: int) -> Iterator[Any]:
+    """Return the results of `function` on consecutive slices of `n_samples`, run by `mapper`."""
     return mapper(function, split_range(n_samples, BLOCK_SIZE))
 
 
@@ -64,7 +65,7 @@ class RidgeRegression:
         self._factorize_gram(gram, ridge)
 
     def _factorize_gram(self, gram: Array, ridge: float) -> None:
-        """Overwrite `gram` with the Cholesky factor of gram + ridge I."""
+        """Overwrite `gram` with the Cholesky factor of `gram + ridge * I`."""
         self.ridge = ridge
         gram.flat[:: len(gram) + 1] += max(ridge, 1e-12 * gram.trace())
         self.factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
@@ -77,17 +78,21 @@ class RidgeRegression:
         return total
 
     def fit(self, targets: Array) -> Network:
-        """Minimize Σ sample_weight |target - output|² + ridge |weights|²."""
+        """Return the network that minimizes the ridge loss for `targets`.
+
+        The loss is Σ sample_weight |target - output|² + ridge |weights|².
+        """
         weights = np.zeros((self.design.shape[1], targets.shape[1]))
         offset = self.sample_weights @ targets / self.sample_weights.sum()
         return self.refit_network(Network(weights, offset, offset), targets, self.ridge)
 
     def refit_network(self, network: Network, targets: Array, ridge: float) -> Network:
-        """Minimize the same loss for a `ridge` no larger than the factorized one.
+        """Return `network` after one step on the ridge loss for `targets` and `ridge`.
 
-        The difference shrinks the weights towards those of `network` instead of zero. This proximal
-        step never raises the loss, and its fixed point is the exact solution. With `refactorize`
-        there is no difference, so one step is exact.
+        `ridge` must not exceed the penalty that was factorized. The excess of that penalty shrinks
+        the weights towards those of `network`, and not towards zero. This proximal step never
+        raises the loss, and its fixed point is the exact solution. With `refactorize` there is no
+        excess, so one step is exact.
         """
         if self._gram is not None and ridge != self.ridge:
             self._factorize_gram(self._gram.copy(), ridge)
