@@ -27,7 +27,7 @@ _ARCHIVE_ERRORS = (
 def check_size(size: int) -> None:
     """Raise ReproduceError if `size` exceeds MAX_FILE_SIZE."""
     if size > MAX_FILE_SIZE:
-        raise ReproduceError(f"larger than the limit of {MAX_FILE_SIZE / 1e6:g} MB")
+        raise ReproduceError(f"the file is larger than the limit of {MAX_FILE_SIZE / 1e6:g} MB")
 
 
 def read_limited(file: IO[bytes] | gzip.GzipFile) -> bytes:
@@ -43,7 +43,7 @@ def extract_files(name: str, content: bytes, patterns: Sequence[str]) -> dict[st
     `content` is an archive, or else the single file called `name`.
     """
     if content[:200].lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml")):
-        raise ReproduceError("a web page, not the data")
+        raise ReproduceError("the file is a web page, and not the data")
     contents = {}
     total_size = 0
     try:
@@ -54,9 +54,9 @@ def extract_files(name: str, content: bytes, patterns: Sequence[str]) -> dict[st
                 total_size += len(contents[key])
                 check_size(total_size)
     except _ARCHIVE_ERRORS as error:
-        raise ReproduceError("a damaged archive") from error
+        raise ReproduceError("the file is a damaged archive") from error
     if not contents:
-        raise ReproduceError("none of the expected files is inside")
+        raise ReproduceError("the file contains none of the expected files")
     return contents
 
 

@@ -77,10 +77,10 @@ def _read_mirror(name: str, mirror: Mirror) -> Dataset:
     try:
         dataset = PARSERS[name](contents)
     except (ValueError, LookupError) as error:
-        raise ReproduceError(f"{origin}: damaged or incomplete data") from error
+        raise ReproduceError(f"{origin}: the data is damaged or incomplete") from error
     if dataset.digest != entry.digest:
         raise ReproduceError(
-            f"{origin}: not the published data "
+            f"{origin}: this is not the published data "
             f"(digest {dataset.digest[:12]}, expected {entry.digest[:12]})"
         )
     return dataset

@@ -236,7 +236,10 @@ class LDA(LinearReducer):
         if self.shrinkage is not None:
             require_shrinkage(self.shrinkage)
             if self.shrinkage and self.ridge is not None:
-                raise ValueError("LDA accepts ridge or shrinkage, not both.")
+                raise ValueError(
+                    f"LDA accepts ridge or shrinkage, not both: got ridge={self.ridge!r} and "
+                    f"shrinkage={self.shrinkage!r}."
+                )
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit the discriminant components, and return self.

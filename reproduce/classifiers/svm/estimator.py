@@ -159,7 +159,7 @@ class GaussianSVM(ClassifierMixin, BaseEstimator):
         )
         self.solver_ = "low-rank" if solution.is_low_rank else "dual" if newton else "smo"
         if not solution.converged:
-            message = "GaussianSVM stopped before reaching tol. Lower C or scale the features."
+            message = f"GaussianSVM did not reach tol={self.tol}. Lower C or scale the features."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         self.centers_, self.coefficients_ = X[solution.support], solution.coefficients
         self.n_centers_ = np.bincount(codes[solution.support], minlength=n_classes)

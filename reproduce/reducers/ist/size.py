@@ -17,7 +17,8 @@ def check_coefficient_count(n_variables: int, degree: int, n_classes: int) -> No
     if count > MAX_COEFFICIENTS:
         raise ValueError(
             f"degree {degree} in {n_variables} dimensions needs {count:,} coefficients for "
-            f"{n_classes} classes, and the limit is {MAX_COEFFICIENTS:,}. Lower one of them."
+            f"{n_classes} classes, and the limit is {MAX_COEFFICIENTS:,}. "
+            "Lower degree or n_components."
         )
 
 
