@@ -34,13 +34,13 @@ def download_file(url: str) -> bytes:
     """Return the content at `url`. Raise ReproduceError if the retries do not get it."""
     for _ in range(RETRIES + 1):
         try:
-            return _request_content(url)
+            return _fetch_content(url)
         except requests.RequestException as error:
             last_error = error
     raise ReproduceError(_describe_error(last_error)) from last_error
 
 
-def _request_content(url: str) -> bytes:
+def _fetch_content(url: str) -> bytes:
     """Return the content at `url`.
 
     An error while the body is read stays a RequestException, which the caller retries. Any other

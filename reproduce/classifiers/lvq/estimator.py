@@ -207,6 +207,12 @@ class LVQ1(ClassifierMixin, BaseEstimator):
         self.prototype_labels_ = self.classes_[data.labels]
         return self
 
+    def _prepare_prediction(self, X: Any) -> tuple[Array, Array]:
+        """Validate `X`, and return it and the prototypes in the coordinates of `_to_points`."""
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=_DTYPES, order="C", reset=False)
+        return self._to_points(X), self._to_points(self.prototypes_)
+
     def predict(self, X: Any) -> Array:
         """Return the label of each sample's nearest prototype.
 
@@ -214,10 +220,8 @@ class LVQ1(ClassifierMixin, BaseEstimator):
         ----------
         X : array-like of shape (n_samples, n_features)
         """
-        check_is_fitted(self)
-        X = validate_data(self, X, dtype=_DTYPES, order="C", reset=False)
-        points, prototypes = self._to_points(X), self._to_points(self.prototypes_)
-        if has_few_features(X):
+        points, prototypes = self._prepare_prediction(X)
+        if has_few_features(points):
             return self.prototype_labels_[find_nearest_in_boxes(points, prototypes)]
         sketches, prototype_sketches = compute_sketches(points), compute_sketches(prototypes)
         nearest = find_nearest_by_sketch(points, sketches, prototypes, prototype_sketches, 1)
@@ -234,10 +238,8 @@ class LVQ1(ClassifierMixin, BaseEstimator):
         ----------
         X : array-like of shape (n_samples, n_features)
         """
-        check_is_fitted(self)
-        X = validate_data(self, X, dtype=_DTYPES, order="C", reset=False)
-        points, prototypes = self._to_points(X), self._to_points(self.prototypes_)
-        distances = np.full((len(X), len(self.classes_)), np.inf)
+        points, prototypes = self._prepare_prediction(X)
+        distances = np.full((len(points), len(self.classes_)), np.inf)
         for code in np.flatnonzero(np.isin(self.classes_, self.prototype_labels_)):
             in_class = prototypes[self.prototype_labels_ == self.classes_[code]]
             distances[:, code] = pairwise_distances_argmin_min(points, in_class)[1]
