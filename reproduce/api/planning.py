@@ -100,10 +100,8 @@ def _filter_targets(request: Request, targets: list[_Target]) -> list[_Target]:
         raise UsageError(
             f"{request.experiment} names no data. Add [datasets.NAME], or give --train."
         )
-    datasets, text = (
-        {dataset.lower(): dataset for _, dataset, _ in targets},
-        request.dataset or "all",
-    )
+    datasets = {dataset.lower(): dataset for _, dataset, _ in targets}
+    text = request.dataset or "all"
     requested = [text] if text.lower() in datasets else [name.strip() for name in text.split(",")]
     for name in requested:
         if name.lower() not in [*datasets, "all"]:

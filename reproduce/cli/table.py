@@ -9,7 +9,7 @@ from reproduce.config.loading import list_builtin_papers
 from reproduce.errors import ReproduceError, UsageError
 from reproduce.papers.published import get_published, select_latest, select_reference
 from reproduce.reporting.tables.layout import make_merged_sections, make_run_sections
-from reproduce.reporting.tables.model import Note, Section, Table
+from reproduce.reporting.tables.model import Note, Section, Table, list_results
 from reproduce.reporting.tables.study import make_study_sections
 from reproduce.results.loading import CVResult, filter_study, load_results
 from reproduce.results.names import format_run_name
@@ -67,9 +67,9 @@ def table(
     stored = load_results(store, *matches)
     results = stored if query.id_prefixes else select_latest(stored)
     if summary:
-        sections = [_make_rank_section(results)]
-        click.echo(writer.render_table(sections[0].tables[0], sections[0].notes), nl=False)
-        click.echo(sections[0].source, err=True)
+        section = _make_rank_section(results)
+        click.echo(writer.render_table(section.tables[0], section.notes), nl=False)
+        click.echo(section.source, err=True)
         return
     if study:
         sections = _select_study_sections(results, study.lower(), compare)
@@ -85,25 +85,23 @@ def table(
         hint = f", or give --study {results[0].study}" if results else ""
         raise ReproduceError(f"no table is stored. Use `reproduce run --dataset NAME`{hint}.")
     single = _select_table(sections, name) if name else None
-    printed = single[0].results if single else [r for section in sections for r in section.results]
+    printed = single[0].results if single else list_results(sections)
     if per_seed and printed:
-        click.echo(writer.render_repeats(printed), nl=False)
+        text = writer.render_repeats(printed)
     else:
-        click.echo(
-            writer.render_table(*single) if single else writer.render_sections(sections), nl=False
-        )
+        text = writer.render_table(*single) if single else writer.render_sections(sections)
+    click.echo(text, nl=False)
     if (
         output_format == "markdown"
         and not compare
         and any(get_published(r).verdict for r in printed)
     ):
         click.echo("Add --compare to see the paper's errors beside these.", err=True)
-    shown = {result.run for section in sections for result in section.results}
+    shown = {result.run for result in list_results(sections)}
     for run in [] if study else matches:
         if run not in shown and any(run.dataset == other.dataset for other in shown):
-            title = " ".join([format_run_name(run), *run.changes]) + ", unfinished" * (
-                not run.finished
-            )
+            title = " ".join([format_run_name(run), *run.changes])
+            title += "" if run.finished else ", unfinished"
             click.echo(
                 f"Also stored: {run.dataset} ({title}); see it with --run {run.short_id}.", err=True
             )

@@ -28,8 +28,13 @@ from reproduce.results.names import format_run_names
 from reproduce.storage.records import RunQuery
 
 HOLDS, PARTLY, FAILS, NOT_RUN, NO_TEST = "holds", "partly", "fails", "not run", "no test"
-_STATUS_PHRASES = {HOLDS: "met", PARTLY: "partly met", FAILS: "not met", NOT_RUN: "not run"}
-_STATUS_PHRASES[NO_TEST] = "with nothing to compare"
+_STATUS_PHRASES = {
+    HOLDS: "met",
+    PARTLY: "partly met",
+    FAILS: "not met",
+    NOT_RUN: "not run",
+    NO_TEST: "with nothing to compare",
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -162,10 +167,8 @@ class Assessment:
         n_run = sum(verdicts.get(verdict, 0) for verdict in VERDICTS)
         if not n_run and statuses[NOT_RUN] == len(self.findings):
             return "Not run."
-        sentences, claims = (
-            [self._format_conclusion(statuses)],
-            format_count(len(self.findings), "claim"),
-        )
+        sentences = [self._format_conclusion(statuses)]
+        claims = format_count(len(self.findings), "claim")
         if len(self.findings) == statuses[HOLDS] > 1:
             sentences.append(f"All {claims} are met.")
         elif statuses:
@@ -240,14 +243,13 @@ class Assessment:
                 missing.append(dataset)
             used += evidence.used
         commands = list(dict.fromkeys(self._format_command(name, claim.study) for name in missing))
-        used = list(dict.fromkeys(used))
         return Finding(
             claim=claim,
             by_dataset=by_dataset,
             n_datasets=len(self._list_all_datasets(claim)),
             missing=missing,
             commands=commands,
-            used=used,
+            used=list(dict.fromkeys(used)),
         )
 
 

@@ -130,10 +130,8 @@ def _check_majority(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
     for result, baselines in _iter_pairs(claim, evidence):
         best = find_lowest_error(baselines)
         text = f"{_describe_error(result)} against {best.reducer_title} {best.estimate.value:.2f}"
-        holds, published = (
-            result.estimate.value < best.estimate.value,
-            _get_published_pair(result, baselines),
-        )
+        holds = result.estimate.value < best.estimate.value
+        published = _get_published_pair(result, baselines)
         if published is None:
             yield Comparison(holds, text)
         else:
@@ -249,6 +247,11 @@ def _describe_series(results: list[CVResult], param: str) -> str:
     return f"{results[0].run.title}, {param} of {join_with_and(r.variant[param] for r in results)}"
 
 
+def _get_seconds(result: CVResult, action: str) -> float:
+    """Return the duration of `action` ("fit" or "predict") in `result`, or NaN if it has none."""
+    return result.get_metric(f"{action}_seconds") or math.nan
+
+
 def _check_trades_time(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
     results = evidence.require_series(claim.setting)
     p, name = _compute_p_lower(results[-1], results[0]), _describe_series(results, claim.setting)
@@ -257,14 +260,14 @@ def _check_trades_time(claim: Claim, evidence: Evidence) -> Iterator[Comparison]
     text = f"{name}: errors of {errors} ({format_p_value(p)})"
     yield Comparison(p < SIGNIFICANCE_LEVEL and is_monotonic, text)
     for action in "fit", "predict":
-        times = [result.get_metric(f"{action}_seconds") or math.nan for result in results]
+        times = [_get_seconds(result, action) for result in results]
         text = f"{name}: {join_with_and(f'{time:.3f}' for time in times)} s to {action}"
         yield Comparison(times[-1] >= claim.factor * times[0], text)
 
 
 def _check_speeds_up(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
     results = evidence.require_series(claim.setting)
-    times = [result.get_metric("fit_seconds") or math.nan for result in results]
+    times = [_get_seconds(result, "fit") for result in results]
     yield Comparison(
         times[0] >= claim.factor * times[-1],
         f"{_describe_series(results, claim.setting)}: {join_with_and(f'{t:.1f}' for t in times)} "
@@ -358,7 +361,7 @@ def _check_faster(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
     for result, baseline in product(proposed, baselines):
         for action, (seconds, baseline_seconds) in {
             "fit": [r.fit_seconds for r in (result, baseline)],
-            "predict": [r.get_metric("predict_seconds") or math.nan for r in (result, baseline)],
+            "predict": [_get_seconds(r, "predict") for r in (result, baseline)],
         }.items():
             yield Comparison(
                 baseline_seconds >= claim.factor * seconds,

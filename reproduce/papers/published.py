@@ -15,16 +15,12 @@ MATCHES, LOWER, HIGHER = VERDICTS = "matches", "lower", "higher"
 class Published(NamedTuple):
     """A paper's figures for one configuration, and how our result compares with them."""
 
-    error: float | None
-    std: float | None
-    n_basis: float | None
+    error: float | None = None
+    std: float | None = None
+    n_basis: float | None = None
     difference: float | None = None  # our error minus the paper's
     verdict: str | None = None  # only for the paper's own, unchanged run
     cause: Cause | None = None  # the experiment's explanation of a difference
-
-    @property
-    def differs(self) -> bool:
-        return self.verdict in (LOWER, HIGHER)
 
 
 def _is_extra_row(result: CVResult) -> bool:
@@ -36,7 +32,7 @@ def _is_extra_row(result: CVResult) -> bool:
 
 def get_published(result: CVResult) -> Published:
     if _is_extra_row(result):
-        return Published(None, None, None)
+        return Published()
     run, dataset = result.run, result.run.experiment.get_dataset(result.dataset)
     if paper := dataset.compare_with:
         dataset = load_builtin_experiments()[paper].experiment.get_dataset(result.dataset)
@@ -77,7 +73,7 @@ def _find_cause(result: CVResult, verdict: str) -> Cause | None:
 
 def group_by_cause(results: Iterable[CVResult]) -> dict[Cause | None, list[CVResult]]:
     """Group the results that differ from the paper by their cause."""
-    differing = (result for result in results if get_published(result).differs)
+    differing = (result for result in results if get_published(result).verdict in (LOWER, HIGHER))
     return group_results(differing, lambda result: get_published(result).cause)
 
 

@@ -25,6 +25,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from reproduce.errors import ReproduceError, UsageError
 from reproduce.files import write_file_atomically, write_files_atomically
@@ -84,6 +85,14 @@ def _read_json(path: Path, kind: type[Content], migrate: Callable[[Json, int], A
         return msgspec.convert(migrate(fields, version), kind)
     except (ValueError, KeyError, TypeError, AttributeError, msgspec.ValidationError) as error:
         raise DamagedFileError(path) from error
+
+
+def _write_json(path: Path, content: object) -> None:
+    write_file_atomically(path, _encode_json(to_builtins(content)))
+
+
+def _read_run(path: Path) -> Run:
+    return _read_json(path, Run, migrate_run)
 
 
 def _read_field(path: Path, name: str, kind: type[Content]) -> Content:
@@ -231,7 +240,7 @@ class Store:
     def find_run(self, run: Run) -> Run | None:
         """Return the stored run that has the id of `run`, or None if it is missing or damaged."""
         with suppress(DamagedFileError):
-            return _read_json(self._get_directory(run) / "run.json", Run, migrate_run)
+            return _read_run(self._get_directory(run) / "run.json")
         return None
 
     def save_run(self, run: Run) -> None:
@@ -241,20 +250,17 @@ class Store:
             if previous := self.find_run(run):
                 finished = run.finished or previous.finished
                 code_hashes = previous.code_hashes | run.code_hashes
-                run = msgspec.structs.replace(run, finished=finished, code_hashes=code_hashes)
-            write_file_atomically(path, _encode_json(to_builtins(run)))
+                run = replace(run, finished=finished, code_hashes=code_hashes)
+            _write_json(path, run)
 
     def save_analysis_key(self, run: Run) -> None:
         """Point the stored run at `run.analysis_key`, and keep its other fields."""
         path = self._get_directory(run) / "run.json"
         with self.acquire_lock():
-            stored = _read_json(path, Run, migrate_run)
-            stored = msgspec.structs.replace(stored, analysis_key=run.analysis_key)
-            write_file_atomically(path, _encode_json(to_builtins(stored)))
+            _write_json(path, replace(_read_run(path), analysis_key=run.analysis_key))
 
     def save_table_rows(self, run: Run, rows: TableRows) -> None:
-        path = self._get_directory(run) / "rows.json"
-        write_file_atomically(path, _encode_json(to_builtins(rows)))
+        _write_json(self._get_directory(run) / "rows.json", rows)
 
     def load_table_rows(self, run: Run) -> TableRows | None:
         directory = self._get_directory(run)
@@ -267,7 +273,7 @@ class Store:
 
     def load_runs(self) -> list[Run]:
         """Load every run, latest first. Unfinished ones come last, so that they hide nothing."""
-        runs = self._read_files(self.root.glob("tables/*/run.json"), Run, migrate_run)
+        runs = self._read_files(self.root.glob("tables/*/run.json"), _read_run)
         return sorted(runs, key=lambda run: (run.finished, run.started), reverse=True)
 
     def latest_runs(
@@ -349,11 +355,11 @@ class Store:
         keys, is_complete = set[str](), True
         for directory in directories:
             with suppress(DamagedFileError):
-                run = _read_json(directory / "run.json", Run, migrate_run)
-                keys.update([run.analysis_key] if run.analysis_key else [])
+                if key := _read_run(directory / "run.json").analysis_key:
+                    keys.add(key)
         for path in (path for directory in directories for path in directory.glob("cells/*.json")):
             try:
-                configuration = _read_json(path, Configuration, self._migrate_configuration)
+                configuration = self._read_configuration(path)
             except DamagedFileError:
                 is_complete = False
                 continue
@@ -361,8 +367,12 @@ class Store:
             keys.update(*(repeat.record_keys for repeat in configuration.repeats))
         return keys, is_complete
 
-    def _migrate_configuration(self, fields: Json, version: int) -> Json:
-        return migrate_configuration(fields, version, self.arrays)
+    def _read_configuration(self, path: Path) -> Configuration:
+        return _read_json(
+            path,
+            Configuration,
+            lambda fields, version: migrate_configuration(fields, version, self.arrays),
+        )
 
     def save_configuration(self, run: Run, configuration: Configuration) -> None:
         """Write a configuration, unless its file already has that content."""
@@ -375,23 +385,22 @@ class Store:
 
     def find_configuration(self, run: Run, key: str) -> Configuration | None:
         with suppress(DamagedFileError):
-            path = self._get_directory(run) / "cells" / f"{key}.json"
-            return _read_json(path, Configuration, self._migrate_configuration)
+            return self._read_configuration(self._get_directory(run) / "cells" / f"{key}.json")
         return None
 
     def results(self, run: Run) -> list[Configuration]:
         """Return every configuration of `run`, with its status and its repeats."""
         paths = self._get_directory(run).glob("cells/*.json")
-        return self._read_files(paths, Configuration, self._migrate_configuration)
+        return self._read_files(paths, self._read_configuration)
 
     def _read_files(
-        self, paths: Iterable[Path], kind: type[Content], migrate: Callable[[Json, int], Json]
+        self, paths: Iterable[Path], read_file: Callable[[Path], Content]
     ) -> list[Content]:
         """Read files, and report and skip a damaged one so that it hides no other."""
         contents, errors = [], []
         for path in sorted(paths):
             try:
-                contents.append(_read_json(path, kind, migrate))
+                contents.append(read_file(path))
             except DamagedFileError as error:
                 errors.append(error)
         if errors and not contents:

@@ -137,7 +137,7 @@ def test_figures_agree_with_the_table(cli):
         return load_sample_column(summary, name, TableOptions())
 
     legend = make_score_figure(summary, result, load_column("plate")).legend
-    assert [entry.name for entry in legend] == ["9.0", "10.0", "(missing)"]
+    assert legend == ["9.0", "10.0", "(missing)"]
     for name in "weight", "f2":
         np.testing.assert_allclose(load_column(name).numbers, tested[name])
     assert len(draw_figure(make_score_figure(summary, result, load_column("f2"))).figure.axes) == 2

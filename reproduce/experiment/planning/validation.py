@@ -23,7 +23,7 @@ from reproduce.methods.registry import (
     find_method,
     split_reducer,
 )
-from reproduce.model_selection.method import import_estimator
+from reproduce.model_selection.method import Method, import_estimator
 from reproduce.model_selection.task import Step
 
 _MANY_CLASSES = 100
@@ -169,48 +169,51 @@ def _check_references(experiment: Experiment) -> None:
 
 
 def _check_method(
-    key: str, name: str, builtin: list[str], noun: str, experiment: Experiment
-) -> None:
+    key: str,
+    name: str,
+    builtin: list[str],
+    noun: str,
+    experiment: Experiment,
+    attribute: str | None = None,
+) -> Method:
+    """Return the method `name`. Raise ConfigError for `key` if it is unknown or cannot be used.
+
+    A custom estimator's class must have `attribute`. A factory function is not checked for it,
+    because its result is known only when it is called.
+    """
     if ":" not in name:
         validate_choice(key, name, [*builtin, *experiment.methods], noun, ", or module:Class")
-    if (method := find_method(name, experiment)) and method.is_custom:
+    method = find_method(name, experiment)
+    assert method
+    if method.is_custom:
         try:
-            import_estimator(method.estimator)
+            factory = import_estimator(method.estimator)
         except Exception as error:
             raise ConfigError(key, f"cannot load {method.estimator!r}: {error}") from error
+        if attribute and isinstance(factory, type) and not hasattr(factory, attribute):
+            needs = f"take {method.dim_parameter} and " if attribute == "transform" else ""
+            raise ConfigError(key, f"{name} must {needs}have a {attribute} method.")
+    return method
 
 
 def _check_reducer(key: str, reducer: str, experiment: Experiment) -> None:
     names = split_reducer(reducer)
     for name in names:
         builtin = [*REDUCERS, *(PREPROCESSORS if name != names[-1] else [])]
-        _check_method(key, name, builtin, "reducer", experiment)
-        _check_has_method(key, name, "transform", experiment)
-    if names and (last := find_method(names[-1], experiment)) and last.is_custom:
-        settings = last.list_params()
-        if settings is not None and last.dim_parameter not in settings:
-            raise ConfigError(key, f"{names[-1]} must take {last.dim_parameter}.")
+        method = _check_method(key, name, builtin, "reducer", experiment, "transform")
+    if names and method.is_custom:
+        params = method.list_params()
+        if params is not None and method.dim_parameter not in params:
+            raise ConfigError(key, f"{names[-1]} must take {method.dim_parameter}.")
 
 
 def _check_classifier(key: str, name: str, experiment: Experiment) -> None:
-    _check_method(key, name, list(CLASSIFIERS), "classifier", experiment)
-    _check_has_method(key, name, "predict", experiment)
-
-
-def _check_has_method(key: str, name: str, attribute: str, experiment: Experiment) -> None:
-    """A function's result is seen only when it is called, so this covers classes."""
-    if (method := find_method(name, experiment)) and method.is_custom:
-        factory = import_estimator(method.estimator)
-        if isinstance(factory, type) and not hasattr(factory, attribute):
-            needs = f"take {method.dim_parameter} and " if attribute == "transform" else ""
-            raise ConfigError(key, f"{name} must {needs}have a {attribute} method.")
+    _check_method(key, name, list(CLASSIFIERS), "classifier", experiment, "predict")
 
 
 def _check_settings(prefix: str, settings: Settings, experiment: Experiment) -> None:
     for name, values in settings.items():
-        _check_method(prefix + name, name, list(METHODS), "method", experiment)
-        method = find_method(name, experiment)
-        assert method
+        method = _check_method(prefix + name, name, list(METHODS), "method", experiment)
         known = method.list_params()
         for setting, value in values.items():
             key = f"{prefix}{name}.{setting}"

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from reproduce.results.loading import CVResult
 
@@ -39,17 +38,6 @@ class Panel:
     has_samples: bool = False  # whether `draw` returns a summary's test samples, in their order
 
 
-@dataclass(frozen=True)
-class LegendEntry:
-    name: str
-    color: str
-    marker: str
-
-    @property
-    def symbol(self) -> str:
-        return MARKER_SYMBOLS[self.marker]
-
-
 @dataclass(frozen=True, kw_only=True)
 class Figure:
     """Panels with one caption. The page renders each separately, to stack on narrow screens."""
@@ -57,9 +45,13 @@ class Figure:
     name: str  # the stem of its file's name
     caption: str
     panels: Sequence[Panel]
-    legend: Sequence[LegendEntry] = ()  # of the classes in all panels
+    class_names: Sequence[str] = ()  # of the classes in all panels
     small: bool = False  # square panels without axes
-    study: str | None = None  # the name of the study that the figure shows
+
+    @property
+    def legend(self) -> Sequence[str]:
+        """The class names that the legend lists: all of them, or none if there are too many."""
+        return self.class_names if len(self.class_names) <= _MAX_LEGEND_CLASSES else ()
 
     @property
     def panel_inches(self) -> tuple[float, float]:
@@ -72,18 +64,25 @@ def shorten_label(text: str, max_length: int = _MAX_LABEL) -> str:
     return text if len(text) <= max_length else f"{text[:half]}…{text[1 - half :]}"
 
 
-def make_legend_handles(legend: Sequence[LegendEntry]) -> tuple[list[Line2D], list[str]]:
-    """Return the handles and the labels that `Axes.legend` takes."""
-    handles = [Line2D([], [], ls="", color=entry.color, marker=entry.marker) for entry in legend]
-    return handles, [shorten_label(entry.name) for entry in legend]
+def get_class_color(code: int) -> str:
+    return COLORS[code % len(COLORS)]
+
+
+def get_class_marker(code: int) -> str:
+    """Return the marker of the class `code`. It changes each time that the colours repeat."""
+    return list(MARKER_SYMBOLS)[code // len(COLORS) % len(MARKER_SYMBOLS)]
 
 
 def add_legend_below(axes: Axes, columns: int) -> None:
     axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=columns, columnspacing=1)
 
 
-def set_log_axis(axes: Axes, ticks: Sequence[float]) -> None:
-    """Make the x axis logarithmic, and label the ticks that are far enough apart."""
+def set_curve_axes(axes: Axes, ticks: Sequence[float], xlabel: str, ylabel: str) -> None:
+    """Label `axes` with `xlabel` and `ylabel`, make x logarithmic and start y at zero.
+
+    Only those of `ticks` that are far enough apart are shown. Call this after plotting.
+    """
+    axes.set(xlabel=xlabel, ylabel=ylabel)
     axes.set_xscale("log")
     labelled = list(ticks[:1])
     for tick in ticks[1:]:
@@ -91,6 +90,7 @@ def set_log_axis(axes: Axes, ticks: Sequence[float]) -> None:
             labelled.append(tick)
     axes.set_xticks(labelled, [f"{tick:,}" for tick in labelled])
     axes.minorticks_off()
+    axes.set_ylim(bottom=0)
 
 
 def plot_errors(
@@ -105,17 +105,3 @@ def plot_errors(
     bars = np.abs(ends - values)
     axes.errorbar(x, values, bars, fmt="o-", elinewidth=0.9, capsize=1.5, color=color, label=label)
     axes.grid(axis="y", color="#eeeeee")
-
-
-def make_class_styles(names: Sequence[str]) -> list[LegendEntry]:
-    """Give each class a colour and a marker. Past ten, colours repeat with another marker."""
-    shapes = list(MARKER_SYMBOLS)
-    return [
-        LegendEntry(name, COLORS[code % len(COLORS)], shapes[code // len(COLORS) % len(shapes)])
-        for code, name in enumerate(names)
-    ]
-
-
-def make_legend(names: Sequence[str]) -> list[LegendEntry]:
-    """Make the legend of the classes. It is empty if they are too many to list."""
-    return make_class_styles(names) if len(names) <= _MAX_LEGEND_CLASSES else []

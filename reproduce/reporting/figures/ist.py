@@ -51,4 +51,4 @@ def iter_figures(results: Sequence[CVResult]) -> Iterator[Figure]:
         "not the author's points. Only the y axis separates the two classes."
     )
     panels = [Panel("Lines of projection", draw_axes)]
-    yield Figure(name="figure1", study="figure1", caption=caption, panels=panels)
+    yield Figure(name="figure1", caption=caption, panels=panels)

@@ -13,9 +13,8 @@ from reproduce.reporting.figures.figure import (
     Figure,
     Panel,
     add_legend_below,
-    make_legend,
     plot_errors,
-    set_log_axis,
+    set_curve_axes,
 )
 from reproduce.reporting.figures.runs import make_embedding_panels
 from reproduce.reporting.figures.scatter import plot_classes
@@ -67,10 +66,9 @@ def _make_spirals_figure(results: list[CVResult]) -> Figure:
     ]
     return Figure(
         name="spirals",
-        study="spirals",
         caption="MAC's latent space across iterations, on synthetic spirals.",
         panels=[*inputs, *latent],
-        legend=make_legend(results[0].class_names),
+        class_names=results[0].class_names,
         small=True,
     )
 
@@ -97,7 +95,6 @@ def _make_collapse_figure(results: list[CVResult]) -> Figure:
     limits = {claim.kind: claim.at_most for claim in results[0].run.experiment.claims}
     return Figure(
         name="collapse",
-        study="collapse",
         caption="At the end of training, with K − 1 dimensions for K classes. Scatter is within "
         "classes over between them. Irregularity is the standard deviation of the distances "
         "between class centroids, over their mean.",
@@ -110,9 +107,7 @@ def _make_collapse_figure(results: list[CVResult]) -> Figure:
 
 def _plot_error_curve(label: str, x: list[int], results: list[CVResult], axes: Axes) -> None:
     plot_errors(axes, x, results)
-    set_log_axis(axes, x)
-    axes.set(xlabel=label, ylabel="test error (%)")
-    axes.set_ylim(bottom=0)
+    set_curve_axes(axes, x, label, "test error (%)")
 
 
 def _make_latent_figure(results: list[CVResult]) -> Figure:
@@ -123,7 +118,7 @@ def _make_latent_figure(results: list[CVResult]) -> Figure:
 
     caption = "Test error against the latent dimension, with 95% confidence intervals."
     panels = [Panel(f"MNIST, {results[0].reducer_title}", draw_axes)]
-    return Figure(name="latent", study="latent", caption=caption, panels=panels)
+    return Figure(name="latent", caption=caption, panels=panels)
 
 
 def _make_centers_figure(results: list[CVResult]) -> Figure:
@@ -132,26 +127,22 @@ def _make_centers_figure(results: list[CVResult]) -> Figure:
     def draw_times(axes: Axes) -> None:
         times = np.array([result.get_metric("predict_seconds") for result in results])
         axes.plot(n_centers, times, "o-", color=COLORS[0])
-        set_log_axis(axes, n_centers)
-        axes.set(xlabel="centres", ylabel="seconds for all test samples")
-        axes.set_ylim(bottom=0)
+        set_curve_axes(axes, n_centers, "centres", "seconds for all test samples")
 
     panels = [
         Panel("Error", partial(_plot_error_curve, "centres", n_centers, results)),
         Panel("Prediction time", draw_times),
     ]
     caption = "MNIST: error and run time against the number of centres."
-    return Figure(name="centres", study="centres", caption=caption, panels=panels)
+    return Figure(name="centres", caption=caption, panels=panels)
 
 
 def _make_solvers_figure(results: list[CVResult]) -> Figure:
     def draw_axes(subset: str, measure: str, label: str, axes: Axes) -> None:
         for result, color in zip(results, cycle(COLORS)):
             # Iteration 0 has no objective, and the error of random points.
-            seconds, values = (
-                result.get_trace("train", "seconds"),
-                result.get_trace(subset, measure),
-            )
+            seconds = result.get_trace("train", "seconds")
+            values = result.get_trace(subset, measure)
             axes.plot(seconds[1:], values[1:], ".-", color=color, label=format_variant(result))
         axes.set(xlabel="seconds since the fit began", ylabel=label)
         axes.set_xlim(left=0)
@@ -159,7 +150,6 @@ def _make_solvers_figure(results: list[CVResult]) -> Figure:
 
     return Figure(
         name="solvers",
-        study="solvers",
         caption="MNIST: each iteration of the poster's solver (alternating) and of ours "
         "(accelerated), at one value of the penalty μ. Each solver selects its own centres.",
         panels=[
@@ -177,6 +167,6 @@ def _make_mnist_figure(results: list[CVResult]) -> Figure:
         "through the linear map that puts the class means on a circle: the ring is the view's, "
         "the tightness of the clusters is MAC's.",
         panels=make_embedding_panels(by_title.items()),
-        legend=make_legend(results[0].class_names),
+        class_names=results[0].class_names,
         small=True,
     )

@@ -14,6 +14,7 @@ from reproduce.reporting.figures.figure import (
     Figure,
     Panel,
     add_legend_below,
+    get_class_color,
     shorten_label,
 )
 from reproduce.reporting.tables.model import make_run_slug
@@ -82,8 +83,7 @@ def _plot_curves(summary: Summary, by_class: dict[int, curves.Curve], axes: Axes
     for code, curve in by_class.items():
         name = shorten_label(summary.recommended.class_names[code], _MAX_TICK_LENGTH)
         label = f"\u200b{name}" if name.startswith("_") else name  # matplotlib would omit it
-        color = COLORS[code % len(COLORS)]
-        axes.plot(*curve, color=color, label=f"{label}: {curve.area:.3f}")
+        axes.plot(*curve, color=get_class_color(code), label=f"{label}: {curve.area:.3f}")
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
 
 
@@ -100,8 +100,10 @@ def make_roc_figure(summary: Summary) -> Figure | None:
             all_classes = curves.compute_roc_curves(summary, range(summary.run.n_classes))
             macro = curves.average_curves(list(all_classes.values()))
             axes.plot(*macro, color=GREY, label=f"mean of the classes: {macro.area:.3f}")
-        axes.set(xlabel="false positive rate (1 − specificity)")
-        axes.set(ylabel="true positive rate (sensitivity)")
+        axes.set(
+            xlabel="false positive rate (1 − specificity)",
+            ylabel="true positive rate (sensitivity)",
+        )
         axes.legend(title="AUC", loc="lower right")
 
     name = "AUC" if summary.run.n_classes == 2 else "macro-average AUC"
@@ -122,7 +124,7 @@ def make_precision_recall_figure(summary: Summary) -> Figure | None:
         _plot_curves(summary, by_class, axes)
         for code in by_class:
             prevalence = summary.metrics.classes[code].support / len(summary.predictions.labels)
-            axes.axhline(prevalence, color=COLORS[code % len(COLORS)], ls=":", linewidth=0.8)
+            axes.axhline(prevalence, color=get_class_color(code), ls=":", linewidth=0.8)
         axes.set(xlabel="recall (sensitivity)", ylabel="precision")
         axes.legend(title="average precision", loc="lower left", frameon=True, edgecolor="white")
 

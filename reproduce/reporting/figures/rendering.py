@@ -14,14 +14,15 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from PIL import Image
 
 from reproduce.reporting.figures.figure import (
     STYLE,
-    LegendEntry,
     Panel,
-    make_legend_handles,
+    get_class_color,
+    get_class_marker,
     shorten_label,
 )
 
@@ -44,7 +45,7 @@ def render_panels(
     inches: tuple[float, float],
     file_format: str,
     dpi: int,
-    legend: Sequence[LegendEntry] = (),
+    legend: Sequence[str] = (),
 ) -> RenderedFile:
     """Return `panels` as one file in `file_format`, with `legend` below them.
 
@@ -52,7 +53,7 @@ def render_panels(
     """
     n_rows = -(-len(panels) // _MAX_COLUMNS)
     n_columns = -(-len(panels) // n_rows)
-    longest = max((len(shorten_label(entry.name)) for entry in legend), default=0)
+    longest = max((len(shorten_label(name)) for name in legend), default=0)
     legend_columns = max(1, int(inches[0] * n_columns / (0.45 + 0.07 * longest)))
     legend_rows = -(-len(legend) // legend_columns)
     size = inches[0] * n_columns, inches[1] * n_rows + 0.2 * legend_rows
@@ -67,7 +68,7 @@ def render_panels(
         if legend:
             legend_columns = -(-len(legend) // legend_rows)  # so that its rows are equally long
             figure.legend(
-                *make_legend_handles(legend),
+                *_make_legend_handles(legend),
                 loc="outside lower center",
                 ncols=legend_columns,
                 handlelength=0.5,
@@ -86,7 +87,7 @@ def render_panels(
     return RenderedFile(_quantize_png(content, dpi), missing, positions)
 
 
-def draw_panel(axes: Axes | None, panel: Panel, legend: Sequence[LegendEntry] = ()) -> Axes:
+def draw_panel(axes: Axes | None, panel: Panel, legend: Sequence[str] = ()) -> Axes:
     """Draw one panel on the user's axes, or on a new figure of pyplot's."""
     if axes is None:
         from matplotlib import pyplot
@@ -100,13 +101,22 @@ def draw_panel(axes: Axes | None, panel: Panel, legend: Sequence[LegendEntry] = 
         if legend:
             columns = 1 + len(legend) // 18
             axes.legend(
-                *make_legend_handles(legend),
+                *_make_legend_handles(legend),
                 loc="center left",
                 bbox_to_anchor=(1, 0.5),
                 ncols=columns,
             )
     _add_fallback_fonts(axes)
     return axes
+
+
+def _make_legend_handles(class_names: Sequence[str]) -> tuple[list[Line2D], list[str]]:
+    """Return the handles and the labels that `Axes.legend` takes, for `class_names`."""
+    handles = [
+        Line2D([], [], ls="", color=get_class_color(code), marker=get_class_marker(code))
+        for code in range(len(class_names))
+    ]
+    return handles, list(map(shorten_label, class_names))
 
 
 def _add_fallback_fonts(artist: Artist) -> set[str]:

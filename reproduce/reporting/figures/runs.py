@@ -1,6 +1,6 @@
 """The figures of any run: error against dimension, and the embedding under each reducer."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from importlib import import_module, util
 from itertools import cycle
@@ -17,9 +17,8 @@ from reproduce.reporting.figures.figure import (
     Figure,
     Panel,
     add_legend_below,
-    make_legend,
     plot_errors,
-    set_log_axis,
+    set_curve_axes,
     shorten_label,
 )
 from reproduce.reporting.figures.scatter import plot_classes, project_to_plane
@@ -55,24 +54,29 @@ def _plot_error_curves(results: list[CVResult], axes: Axes) -> None:
             axes.axhline(result.estimate.value, color=GREY, ls=":", label="unreduced")
     if any(get_published(result).error for result in reduced):
         axes.plot([], [], "D", color=GREY, fillstyle="none", label="paper")
-    set_log_axis(axes, ticks)
-    axes.set(xlabel="dimension", ylabel=f"test {METRIC_TITLES[results[0].run.metric]} (%)")
-    axes.set_ylim(bottom=0)
+    set_curve_axes(axes, ticks, "dimension", f"test {METRIC_TITLES[results[0].run.metric]} (%)")
     longest = max(map(len, axes.get_legend_handles_labels()[1]))
     add_legend_below(axes, 4 if longest < 10 else 3 if longest < 18 else 2)
+
+
+def _make_classifier_panels(
+    title: str, results: list[CVResult], plot: Callable[[list[CVResult], Axes], None]
+) -> list[Panel]:
+    """Return a panel for each classifier that follows a reducer in `results`.
+
+    Its title starts with `title`, and `plot` draws that classifier's results.
+    """
+    return [
+        Panel(f"{title}, {shorten_label(classifier)}", partial(plot, group))
+        for classifier, group in group_results(results, lambda r: r.classifier_title).items()
+        if any(result.is_reduced for result in group)
+    ]
 
 
 def make_error_figure(results: list[CVResult]) -> Figure:
     """Make the figure of error against dimension, with a panel for each classifier."""
     run = results[0].run
-    panels = [
-        Panel(
-            f"{shorten_label(run.title)}, {shorten_label(title)}",
-            partial(_plot_error_curves, group),
-        )
-        for title, group in group_results(results, lambda r: r.classifier_title).items()
-        if any(result.is_reduced for result in group)
-    ]
+    panels = _make_classifier_panels(shorten_label(run.title), results, _plot_error_curves)
     caption = f"Test {METRIC_TITLES[run.metric]} against dimension, with 95% confidence intervals."
     return Figure(name=f"errors-{make_run_slug(run)}", caption=caption, panels=panels)
 
@@ -82,18 +86,13 @@ def make_dimension_figure(summary: Summary) -> Figure | None:
     done = [result for result in summary.results if result.is_done]
     # A signature's curve is against its number of features.
     done = [result for result in done if not result.max_features] or done
-    groups = group_results(done, lambda result: result.classifier_title)
 
     def draw_axes(results: list[CVResult], axes: Axes) -> None:
         _plot_summary_error(summary, axes)
         _plot_error_curves(results, axes)
         axes.set(ylabel=_format_error_label(summary))
 
-    panels = [
-        Panel(f"Error against dimension, {shorten_label(title)}", partial(draw_axes, group))
-        for title, group in groups.items()
-        if any(result.is_reduced for result in group)
-    ]
+    panels = _make_classifier_panels("Error against dimension", done, draw_axes)
     name = f"errors-{make_run_slug(summary.run)}"
     return Figure(name=name, caption=_SINGLE_MODEL_CAPTION, panels=panels) if panels else None
 
@@ -111,9 +110,7 @@ def make_signature_figure(summary: Summary) -> Figure | None:
             name = format_reducer(full) if full.is_reduced else full.classifier_title
             plot_errors(axes, sizes[-1:], [full], COLORS[1], f"all features: {shorten_label(name)}")
         _plot_summary_error(summary, axes)
-        set_log_axis(axes, sorted(set(sizes)))
-        axes.set(xlabel="number of features", ylabel=_format_error_label(summary))
-        axes.set_ylim(bottom=0)
+        set_curve_axes(axes, sorted(set(sizes)), "number of features", _format_error_label(summary))
         add_legend_below(axes, 2)
 
     return Figure(
@@ -157,7 +154,7 @@ def _make_embedding_figure(results: list[CVResult]) -> Figure:
         panels=make_embedding_panels(
             (shorten_label(append_variant(format_reducer(r), r)), r) for r in shown
         ),
-        legend=make_legend(results[0].class_names),
+        class_names=results[0].class_names,
         small=True,
     )
 

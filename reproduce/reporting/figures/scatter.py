@@ -13,7 +13,8 @@ from reproduce.reporting.figures.figure import (
     COLORS,
     MIN_TEXT_SPACING,
     SAFE_COLORS,
-    make_class_styles,
+    get_class_color,
+    get_class_marker,
     shorten_label,
 )
 
@@ -44,8 +45,8 @@ def plot_classes(
     """
     points = (points[:, :1] if is_one_dimensional(points) else points).astype(float)
     low, high = points.min(axis=0), points.max(axis=0) + 1e-6  # the range must not be empty
-    styles = make_class_styles(names)
-    class_colors = to_rgba_array([style.color for style in styles])
+    codes = range(len(names))
+    class_colors = to_rgba_array(list(map(get_class_color, codes)))
     colors = class_colors[labels] if values is None else _add_color_bar(axes, values, names[0])
     if points.shape[1] == 1:
         axes.set(xlabel=axis_labels[0] if axis_labels else "the one dimension")
@@ -66,7 +67,7 @@ def plot_classes(
             _label_classes(axes, points, labels, names, MIN_TEXT_SPACING * (high - low))
     # The order is random so that no class hides another. Samples beyond the limit are omitted.
     shown, hidden = np.split(np.random.RandomState(0).permutation(len(labels)), [_MAX_POINTS])
-    markers = np.array([style.marker for style in styles])[labels]
+    markers = np.array(list(map(get_class_marker, codes)))[labels]
     if is_misclassified is not None:
         markers[is_misclassified] = "x" if is_misclassified.sum() > _MAX_OUTLINED_CROSSES else "X"
     _plot_points(axes, points[shown], colors[shown], markers[shown])

@@ -13,7 +13,7 @@ from reproduce.reporting.figures.figure import (
     Figure,
     Panel,
     add_legend_below,
-    make_legend,
+    get_class_color,
     shorten_label,
 )
 from reproduce.reporting.figures.scatter import is_one_dimensional, plot_classes
@@ -85,7 +85,7 @@ def make_score_figure(
         name=f"classes-{make_run_slug(summary.run)}{suffix}",
         caption=" ".join(filter(None, sentences)),
         panels=[Panel(title, plot, has_samples=is_complete)],
-        legend=make_legend(names) if values is None else [],
+        class_names=names if values is None else [],
     )
 
 
@@ -167,7 +167,7 @@ def _plot_loadings(
     loadings: Loadings, rows: np.ndarray, labels: list[str], quantity: str, axes: Axes
 ) -> None:
     height = 0.8 / len(labels)
-    colors = [COLORS[code % len(COLORS)] for code in loadings.classes] or _COMPONENT_COLORS
+    colors = list(map(get_class_color, loadings.classes)) or _COMPONENT_COLORS
     for axis, label in enumerate(labels):
         y = np.arange(len(rows)) - 0.4 + (axis + 0.5) * height
         axes.barh(y, loadings.values[rows, axis], height, color=colors[axis], label=label)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from reproduce.formatting import format_count, format_quoted, format_value
 from reproduce.papers.published import get_published
-from reproduce.reporting.tables.model import Note, Section, Table
+from reproduce.reporting.tables.model import Note, Section, Table, list_results
 from reproduce.results.loading import CVResult, group_results
 from reproduce.results.names import format_best_params, format_variant
 from reproduce.stats.estimates import BALANCED, ERROR
@@ -111,21 +111,20 @@ def render_repeats(results: list[CVResult]) -> str:
                 | {"seed": seed, "repeat": index}
                 | {k: v and round(v, 4) for k, v in seconds.items()}
             )
+    return _render_rows(rows)
+
+
+def _render_rows(rows: list[dict[str, object]]) -> str:
     return render_csv(rows[0], (row.values() for row in rows)) if rows else ""
 
 
-def _render_results(results: list[CVResult]) -> str:
-    rows = make_result_rows(results)
-    return render_csv(rows[0], (row.values() for row in rows))
-
-
 def render_sections(sections: list[Section]) -> str:
-    return _render_results([result for section in sections for result in section.results])
+    return _render_rows(make_result_rows(list_results(sections)))
 
 
 def render_table(table: Table, notes: list[Note]) -> str:
     """Write one table. One without results, such as a paper's Table 1, keeps its shape."""
     if table.results:
-        return _render_results(table.results)
+        return _render_rows(make_result_rows(table.results))
     rows = ([*row.labels, *(cell.text for cell in row.cells)] for row in table.rows)
     return render_csv(table.header, rows)

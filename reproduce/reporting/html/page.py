@@ -17,7 +17,13 @@ from reproduce.papers.assessment import Assessment, Finding, assess_papers
 from reproduce.papers.published import get_published, select_latest, sort_as_published
 from reproduce.reporting.claims_text import format_difference
 from reproduce.reporting.figures import performance
-from reproduce.reporting.figures.figure import Figure, Panel
+from reproduce.reporting.figures.figure import (
+    MARKER_SYMBOLS,
+    Figure,
+    Panel,
+    get_class_color,
+    get_class_marker,
+)
 from reproduce.reporting.figures.ranks import make_rank_figure
 from reproduce.reporting.figures.rendering import RenderedFile, render_panels
 from reproduce.reporting.figures.runs import (
@@ -93,7 +99,7 @@ class Page:
         """Link to the figures and tables that show any of these results."""
         studies = {r.study for r in results if r.study and not r.run.experiment_text}
         links = [
-            (f"figure-{f.name}", "the figure") for f in self.figures["papers"] if f.study in studies
+            (f"figure-{f.name}", "the figure") for f in self.figures["papers"] if f.name in studies
         ]
         for section in [*self.runs, *self.studies]:
             for table in section.tables:
@@ -144,16 +150,13 @@ def _make_summary_parts(
     summaries: list[Summary], color_by: str | None, options: TableOptions
 ) -> list[SummaryPart]:
     """Return a part for each summary. Raises UsageError if no table has the column `color_by`."""
-    if color_by is not None and not summaries:
-        raise UsageError("--color-by is for a run on your own table, and none is selected.")
-    colored = []
+    columns = {}
     if color_by is not None:
+        if not summaries:
+            raise UsageError("--color-by is for a run on your own table, and none is selected.")
         colored = [s for s in summaries if color_by in list_column_names(s)] or summaries
-    parts = []
-    for summary in summaries:
-        column = load_sample_column(summary, str(color_by), options) if summary in colored else None
-        parts.append(_make_summary_part(summary, column))
-    return parts
+        columns = {s.run: load_sample_column(s, color_by, options) for s in colored}
+    return [_make_summary_part(summary, columns.get(summary.run)) for summary in summaries]
 
 
 def build_page(
@@ -252,7 +255,9 @@ def render_page(page: Page) -> RenderedFile:
     filters = [format_difference, format_predict_command, format_run_name, format_run_title]
     filters += [get_published, iter_statements, list_outdated_notes, make_cause_anchor]
     filters += [has_long_word, render_image, split_for_desktop, split_for_phone]
+    filters += [get_class_color, get_class_marker]
     environment.filters |= {function.__name__: function for function in filters}
     environment.filters["split_shell_words"] = _SHELL_WORD.findall
+    environment.globals["marker_symbols"] = MARKER_SYMBOLS
     html = environment.get_template("page.html").render(page=page)
     return RenderedFile(html.encode(), missing_glyphs)

@@ -2,13 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from reproduce.config.schema import PaperTable
 from reproduce.formatting import capitalize_first, format_count
 from reproduce.methods.registry import MAX_FEATURES
 from reproduce.papers.published import get_published
 from reproduce.reporting.tables.cells import format_error, format_number, make_rows, select_details
-from reproduce.reporting.tables.model import Cell, Row, Section, Table, make_run_slug, make_slug
+from reproduce.reporting.tables.model import (
+    Cell,
+    Row,
+    Section,
+    Table,
+    list_results,
+    make_run_slug,
+    make_slug,
+)
 from reproduce.reporting.tables.notes import (
     iter_cause_notes,
     iter_run_notes,
@@ -64,11 +73,9 @@ def _make_grid_table(results: list[CVResult], compare: bool, is_signature: bool 
     done = [result for result in results if result.is_done] or results
     subject, header = " and ".join(dict.fromkeys(r.classifier_title for r in done)), "Dimension"
     if is_signature:
-        name, subject, header = (
-            f"{name}-signatures",
-            f"feature signatures with {subject}",
-            "Features",
-        )
+        name += "-signatures"
+        subject = f"feature signatures with {subject}"
+        header = "Features"
     caption = _make_caption(first.run, subject)
     return Table(name, caption, [header, "Run"][:n_labels], list(map(str, keys)), rows, results)
 
@@ -100,10 +107,8 @@ def _make_list_table(results: list[CVResult], compare: bool) -> Table:
     ]
     if n_labels == 1 and (baseline := _make_baseline_cell(results)):
         rows.append(Row(["majority class"], [baseline, *[Cell()] * (len(columns) - 1)]))
-    name, header = (
-        make_run_slug(run) + (subject and f"-{subject}"),
-        list(map(capitalize_first, columns)),
-    )
+    name = make_run_slug(run) + (subject and f"-{subject}")
+    header = list(map(capitalize_first, columns))
     return Table(
         name, _make_caption(run, subject), ["Method", "Run"][:n_labels], header, rows, results
     )
@@ -170,7 +175,7 @@ def _make_overview_section(results: list[CVResult], compare: bool) -> Section:
         is_sizes = spec.shows == "sizes"
         table = _make_size_table(covered) if is_sizes else _make_unreduced_table(covered, compare)
         tables += [_label_as_published(table, spec, run)] if table.rows else []
-    shown = [result for table in tables for result in table.results]
+    shown = list_results(tables)
     notes = [*iter_search_notes(shown), *iter_status_notes(shown)]
     return Section(
         name=f"overview-{make_slug(run.experiment_name)}",
@@ -197,13 +202,12 @@ def make_run_sections(results: list[CVResult], compare: bool) -> list[Section]:
         for run in runs:
             paper_tables = _find_paper_tables(run) if run in numbered.values() else []
             if tables := list(_iter_tables(by_run[run], compare, paper_tables)):
-                shown = [result for table in tables for result in table.results]
                 section = Section(
                     name=f"run-{run.short_id}",
                     title=format_run_title(run),
                     source=describe_run(run),
                     tables=tables,
-                    notes=list(iter_run_notes(shown, compare)),
+                    notes=list(iter_run_notes(list_results(tables), compare)),
                 )
                 sections.append(section)
     return sections
@@ -215,7 +219,7 @@ def make_merged_sections(results: list[CVResult], compare: bool) -> list[Section
     for group in group_results(results, lambda r: (r.dataset, r.run.metric)).values():
         by_run = group_results(group, lambda result: result.run)
         by_reducer = group_results(group, lambda result: (bool(result.apart), result.reducer))
-        ordered = [r for key in sorted(by_reducer, key=lambda k: k[0]) for r in by_reducer[key]]
+        ordered = sorted(chain(*by_reducer.values()), key=lambda result: bool(result.apart))
         notes = (note for table in by_run.values() for note in iter_run_notes(table, compare))
         section = Section(
             name=f"run-{group[0].run.short_id}",

@@ -1,6 +1,7 @@
 """Tables before they have a file format. All text is plain: each format escapes it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from reproduce.config.loading import PAPER
@@ -83,7 +84,12 @@ class Section:
 
     @property
     def results(self) -> list[CVResult]:
-        return list(dict.fromkeys(result for table in self.tables for result in table.results))
+        return list(dict.fromkeys(list_results(self.tables)))
+
+
+def list_results(parts: Iterable[Table | Section]) -> list[CVResult]:
+    """Return the results that the tables or sections in `parts` show, in order."""
+    return [result for part in parts for result in part.results]
 
 
 def make_slug(text: str) -> str:
