@@ -93,12 +93,12 @@ def run(
     result = RunResult(queue, request, dry_run=dry_run)
     if dry_run:
         return result
-    with Dispatcher(queue, jobs, scheduler) as dispatcher:
+    tables = {plan.run: plan for plan in plans if plan.run.schema}
+    with Dispatcher(queue, jobs, scheduler, [run.dataset for run in tables]) as dispatcher:
         with RunProgress(queue.make_batches(), quiet) as progress:
             queue.warn = progress.console.print  # above the bar, not through it
             dispatcher.execute_tasks(progress.record_batch)
         queue.warn = print_message
-        tables = {plan.run: plan for plan in plans if plan.run.schema}
         result.runs = [
             _add_analysis(tables[run], request, dispatcher) if run in tables else run
             for run in result.runs
@@ -123,7 +123,7 @@ def _add_analysis(plan: Plan, request: Request, dispatcher: Dispatcher) -> Run:
     from reproduce.tabular.analysis.storing import store_analysis  # the papers need no NumPy
 
     try:
-        return store_analysis(plan, request.permutations, dispatcher)
+        return store_analysis(plan, request, dispatcher)
     except ReproduceError:
         raise
     except Exception as error:

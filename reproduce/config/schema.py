@@ -5,7 +5,8 @@ from typing import Literal
 from msgspec import Struct, field
 
 from reproduce.config.claims import Claim
-from reproduce.model_selection.task import Count, CVSpec, ParamGrid, Params, expand_grid
+from reproduce.model_selection.protocol import Count, CVSpec, Protocol, TestScheme
+from reproduce.model_selection.task import ParamGrid, Params, expand_grid
 from reproduce.options import TableOptions
 
 NO_REDUCER = "none"  # the name of the reducer that keeps all features
@@ -149,6 +150,13 @@ class Experiment(Struct, frozen=True, kw_only=True):
 
     def get_cv(self, dataset: str) -> CVSpec:
         return self.get_dataset(dataset).split or self.split
+
+    def make_protocol(
+        self, dataset: str, test_scheme: TestScheme, metric: str, *, is_candidate: bool
+    ) -> Protocol:
+        """Return a task's protocol. `is_candidate` says whether it could be recommended."""
+        protocol = Protocol(test_scheme=test_scheme, cv=self.get_cv(dataset), metric=metric)
+        return protocol.with_model_selection() if self.recommend and is_candidate else protocol
 
     def get_blocks(self, dataset: str) -> list[Block]:
         return [block for block in self.blocks if block.has_dataset(dataset)]

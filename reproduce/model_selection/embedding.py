@@ -11,7 +11,7 @@ from scipy.linalg import orthogonal_procrustes
 
 from reproduce.model_selection.fit_cache import FitCache
 from reproduce.model_selection.fitting import compute_variances
-from reproduce.model_selection.nested_cv import NestedCV
+from reproduce.model_selection.nested_cv import OuterFold
 from reproduce.model_selection.splitters import Split
 from reproduce.model_selection.task import PipelineSpec
 from reproduce.numerics.compiled import Array
@@ -22,19 +22,21 @@ def is_unsupervised(spec: PipelineSpec) -> bool:
     return not any(step.method.is_supervised for step in spec.steps[1:])
 
 
-def embed_test_samples(cv: NestedCV, final: PipelineSpec) -> Array | None:
-    """Return the test samples of `cv` in the coordinates of the transformers `final`.
+def embed_test_samples(
+    cache: FitCache, outer_folds: list[OuterFold], final: PipelineSpec, *, is_reduced: bool
+) -> Array | None:
+    """Return the test samples of `outer_folds` in the coordinates of the transformers `final`.
 
     An unsupervised reducer cannot overfit the classes, so `final` itself reduces every sample.
     Return None if the samples are sparse, or if they are unreduced and each fold has its own
     preprocessing.
     """
-    cache, parts = cv.cache, []
-    for fold in cv.outer_folds:
+    parts = []
+    for fold in outer_folds:
         spec = fold.spec[: len(final.steps)]
-        if spec == final or (cv.task.dim and is_unsupervised(final)):
+        if spec == final or (is_reduced and is_unsupervised(final)):
             parts.append(cache.transform(final, fold.split))
-        elif cv.task.dim:
+        elif is_reduced:
             parts.append(_align_fold(cache, spec, fold.split, final))
     return np.vstack(parts) if parts and not sparse.issparse(parts[0]) else None
 

@@ -1,8 +1,10 @@
 """Fitting and applying one estimator. These functions get training samples, and no others."""
 
+import copy
 import time
 import warnings
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -24,6 +26,18 @@ from reproduce.stats.predictions import compute_weights
 MAX_DENSE_VALUES = 10**8
 
 
+class FittedStep(NamedTuple):
+    estimators: list[Estimator]  # one for each ordering of the training samples
+    metrics: dict[str, object]
+    # Of a traced step: the model of each iteration from 0, and the seconds since the fit began.
+    iterates: Sequence[tuple[Estimator, float]] = ()
+
+    @property
+    def estimator(self) -> Estimator:
+        """The first ordering's estimator, which is the one that is stored."""
+        return self.estimators[0]
+
+
 def fit_estimators(
     step: Step,
     X: Matrix,
@@ -32,14 +46,26 @@ def fit_estimators(
     metric: str,
     *,
     all_orderings: bool,
+    max_iter: int | None = None,
     **fit_params: Any,
-) -> tuple[list[Estimator], dict[str, object]]:
-    """Fit a step as its protocol parameters say. Return it, once for each ordering, and metrics."""
-    method, metrics = step.method, dict[str, object]()
+) -> FittedStep:
+    """Return `step` fitted on X and y, as its protocol parameters say.
+
+    Under the balanced `metric`, the classes are weighted. Without `all_orderings`, only the first
+    ordering is fitted. `max_iter` replaces early stopping when a step is refitted.
+    """
+    method, metrics, iterates = step.method, dict[str, object](), []
     protocol: dict[str, Any] = {name: step.params.get(name) for name in method.protocol_params}
+    is_cut_short = step.stops_early and max_iter is not None
+    params = {**step.params, "max_iter": max_iter} if is_cut_short else step.params
     class_weight = "balanced" if metric == BALANCED else None
-    estimator = method.build_estimator(step.params, random_state=seed, class_weight=class_weight)
+    estimator = method.build_estimator(params, random_state=seed, class_weight=class_weight)
+    X = X.copy() if method.is_custom else X  # it may write to its input, which other fits share
     start = time.perf_counter()
+    if protocol.get("trace"):
+        fit_params["monitor"] = lambda _, model: iterates.append(
+            (copy.copy(model), time.perf_counter() - start)
+        )
     if "share" in protocol:
         shuffled = np.random.RandomState(seed).permutation(len(y))
         indices = np.sort(shuffled[: round((protocol["share"] or 1) * len(y))])
@@ -65,9 +91,10 @@ def fit_estimators(
     for name in method.reported:
         if (value := getattr(estimators[0], f"{name}_", None)) is not None:
             metrics[name] = np.asarray(value).item()
-    if any(issubclass(warning.category, ConvergenceWarning) for warning in caught):
+    if not is_cut_short and any(issubclass(w.category, ConvergenceWarning) for w in caught):
         metrics["converged"] = False
-    return estimators, metrics | (method.derive_metrics(estimator) if method.derive_metrics else {})
+    metrics |= method.derive_metrics(estimator) if method.derive_metrics else {}
+    return FittedStep(estimators, metrics, iterates and iterates[: estimator.n_iter_ + 1])
 
 
 def _encode_targets(estimator: Estimator, y: Array) -> Array:
@@ -79,7 +106,10 @@ def _encode_targets(estimator: Estimator, y: Array) -> Array:
 
 
 def transform_training_samples(transformer: Estimator, X: Matrix) -> Matrix:
-    """Return what the next step is fitted on. An `embedding_` has the samples as if unseen."""
+    """Return the training samples X as the next step is fitted on them.
+
+    A transformer that has an `embedding_` places each sample there as if it had not been seen.
+    """
     return (
         transformer.embedding_ if hasattr(transformer, "embedding_") else transformer.transform(X)
     )

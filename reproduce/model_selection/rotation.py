@@ -5,9 +5,25 @@ span. That keeps every distance to a training sample. So a method that is invari
 predicts as it would from all features, in a time that does not depend on their number.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
+from reproduce.io.dataset import Matrix
+from reproduce.model_selection.task import PipelineSpec
 from reproduce.numerics.compiled import Array
+
+
+def rotate_spec(spec: PipelineSpec, X: Matrix) -> PipelineSpec:
+    """Return `spec`, marked for rotation if its second step allows that and the data X is wide.
+
+    The steps of a rotated spec apply only to samples that a FitCache has rotated.
+    """
+    if len(spec.steps) < 2 or not isinstance(X, np.ndarray) or X.shape[1] < 2 * len(X):
+        return spec
+    first, second = spec.steps[:2]
+    is_invariant = second.method.is_rotation_invariant and not second.params.get("standardize")
+    return replace(spec, is_rotated=is_invariant and first.is_preprocessor)
 
 
 def rotate_training_samples(X: Array) -> Array:

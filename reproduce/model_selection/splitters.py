@@ -8,14 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from reproduce.io.dataset import N_FOLDS, Dataset
-from reproduce.model_selection.task import FoldAssignment, Task, derive_seed
+from reproduce.model_selection.protocol import Protocol
+from reproduce.model_selection.task import FoldAssignment, derive_seed
+from reproduce.numerics.sampling import draw_stratified_subsample
 from reproduce.stats.design import StudyDesign
 from reproduce.stats.estimates import BALANCED
 
 ALWAYS_TRAIN, UNUSED = -1, -2  # in place of a fold
 MAX_VALIDATION_SIZE = 10_000
 _SMALL_SAMPLE_SIZE = 250  # below this effective size, validation losses are mostly noise
-_MAX_FULLY_NESTED = 1000  # up to this many samples, every other fold validates in each outer fold
 
 
 class Split(NamedTuple):
@@ -71,21 +72,40 @@ def find_training_indices(folds: np.ndarray, excluded_folds: Sequence[int]) -> n
     return np.flatnonzero(~np.isin(folds, [*excluded_folds, UNUSED]))
 
 
-def split_outer(task: Task, folds: np.ndarray) -> list[Split]:
-    """List the splits whose test samples score the task."""
-    if task.test_scheme == "given":
-        return [Split(task.final_excluded_folds)]
-    n_splits = None if task.test_scheme == "every fold" else 1
+def find_samples(
+    dataset: Dataset, folds: np.ndarray, seed: int, split: Split, *, is_test: bool
+) -> np.ndarray:
+    """Return the indices of the test samples or the training samples of `split`.
+
+    Above the split's limit, they are a stratified subsample that is drawn with `seed`.
+    """
+    if not is_test:
+        indices, limit = find_training_indices(folds, split.excluded_folds), split.max_samples
+    elif split.test_fold is None:
+        return np.arange(len(dataset.y_test))
+    else:
+        indices = np.flatnonzero(folds == split.test_fold)
+        limit = MAX_VALIDATION_SIZE if split.is_inner else None
+    return indices[draw_stratified_subsample(dataset.y_train[indices], limit or len(indices), seed)]
+
+
+def split_outer(protocol: Protocol, folds: np.ndarray) -> list[Split]:
+    """Return the splits whose test samples score a task, given each sample's fold."""
+    if protocol.has_test_set:
+        return [Split(protocol.final_excluded_folds)]
+    n_splits = None if protocol.tests_every_fold else 1
     return [Split((fold,), fold) for fold in _list_folds(folds)[:n_splits]]
 
 
-def split_inner(task: Task, outer: Split, labels: np.ndarray, folds: np.ndarray) -> list[Split]:
-    """List the splits that select hyperparameters, none of which sees the outer test samples."""
-    validation_folds = _list_folds(folds)
-    n_splits = math.ceil(task.cv.validation_rows * N_FOLDS / len(labels))
-    if task.test_scheme == "every fold":
-        is_small = len(labels) <= _MAX_FULLY_NESTED and task.always_validates
-        n_splits = N_FOLDS if is_small or is_small_sample(labels, task.metric) else 2
+def split_inner(
+    protocol: Protocol, outer: Split, labels: np.ndarray, folds: np.ndarray
+) -> list[Split]:
+    """Return the splits that select hyperparameters. None has a test sample of `outer`."""
+    validation_folds, max_samples = _list_folds(folds), protocol.cv.tuning_rows
+    n_splits = math.ceil(protocol.cv.validation_rows * N_FOLDS / len(labels))
+    if protocol.tests_every_fold:
+        is_small = len(labels) <= protocol.max_fully_nested
+        n_splits = N_FOLDS if is_small or is_small_sample(labels, protocol.metric) else 2
     if (test_fold := outer.test_fold) is None:
         validation_folds = list(outer.excluded_folds) or validation_folds
     else:  # a fit without two folds serves both of their outer splits, so neighbours come first
@@ -96,11 +116,9 @@ def split_inner(task: Task, outer: Split, labels: np.ndarray, folds: np.ndarray)
     for fold in validation_folds[:n_splits]:
         excluded = tuple(sorted({fold, *outer.excluded_folds}))
         training_labels = labels[find_training_indices(folds, excluded)]
-        is_capped = (
-            len(training_labels) > task.cv.tuning_rows and excluded != task.final_excluded_folds
-        )
+        is_capped = len(training_labels) > max_samples and excluded != protocol.final_excluded_folds
         if len(np.unique(training_labels)) > 1:
-            splits.append(Split(excluded, fold, True, task.cv.tuning_rows if is_capped else None))
+            splits.append(Split(excluded, fold, True, max_samples if is_capped else None))
     return splits
 
 

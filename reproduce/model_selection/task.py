@@ -9,11 +9,12 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Self
 
-from msgspec import Meta, Struct, to_builtins
+from msgspec import to_builtins
 
 from reproduce.model_selection.method import Method
+from reproduce.model_selection.protocol import Protocol
 
 # Of the code that assigns folds, searches and scores. Increment it whenever that code's numbers
 # change, as with a method's revision, so that stored results are not reused.
@@ -21,11 +22,8 @@ EVALUATION_REVISION = 1
 # Likewise for what only the candidates of a recommendation use: calibration and the Brier score.
 VALIDATION_REVISION = 2
 
-Count = Annotated[int, Meta(ge=1)]
 Params = dict[str, object]  # values by "method.parameter"
 ParamGrid = dict[str, tuple[object, ...]]
-# The test samples: the data's own test set, every fold in turn, or one fold.
-TestScheme = Literal["given", "every fold", "one fold"]
 
 
 def compute_fingerprint(value: object) -> str:
@@ -40,17 +38,6 @@ def derive_seed(*identity: object) -> int:
 
 def expand_grid(grid: ParamGrid) -> list[Params]:
     return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
-
-
-class CVSpec(Struct, frozen=True, kw_only=True):
-    """An experiment file's `split`: how five folds serve to train, validate and test."""
-
-    validation_rows: Count = 3000  # inner splits are added until about this many samples validate
-    tuning_rows: Count = 15_000  # the most samples that an inner split trains on
-    refit: bool = True  # whether the final model also trains on the validation samples
-    repeats: Count = 1  # the number of fold assignments
-    first: Count | None = None  # train on the first so many samples, and validate on the last
-    cross_validate_up_to: int = 5000  # a larger table without a test set is tested on one fold
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +98,17 @@ class Step:
             "candidates": list(self.param_grid.items()),  # a list, as their order matters
         } | {k: v for k, v in {"bounds": dict(self.bounds), "nested": self.nested_dim}.items() if v}
 
+    @property
+    def stops_early(self) -> bool:
+        """Whether the step iterates until its error on validation samples stops falling."""
+        name = "stop_on_validation"
+        return bool(self.params.get(name)) and name in self.method.protocol_params
+
+    @property
+    def is_preprocessor(self) -> bool:
+        """Whether this is a built-in step that reduces no dimension."""
+        return not (self.method.is_custom or self.method.dim_parameter in self.params)
+
     @cached_property
     def widest(self) -> Self:
         """The step whose leading components this one keeps."""
@@ -149,7 +147,21 @@ class PipelineSpec:
 
     @property
     def stops_early(self) -> bool:
-        return any(step.params.get("stop_on_validation") for step in self.steps)
+        return any(step.stops_early for step in self.steps)
+
+    @property
+    def transformer_seed(self) -> int:
+        """The last step's seed, if it is a transformer. It is equal at every point of a grid."""
+        excluded, last = self.excluded_folds, self.steps[-1]
+        folds = excluded[0] if len(excluded) == 1 else excluded or None
+        names, dim = [step.name for step in self.steps], last.params.get(last.method.dim_parameter)
+        return derive_seed(self.assignment.seed, self.assignment.repeat, folds, names, dim)
+
+    @property
+    def classifier_seed(self) -> int:
+        """The last step's seed, if it is a classifier. It is equal after every reducer."""
+        assignment, name = self.assignment, self.steps[-1].name
+        return derive_seed(assignment.seed, assignment.repeat, self.excluded_folds, name)
 
     @cached_property
     def description(self) -> dict[str, object]:
@@ -192,15 +204,12 @@ class Task:
     """The nested cross-validation of one pipeline, under one fold assignment."""
 
     assignment: FoldAssignment
-    cv: CVSpec
-    test_scheme: TestScheme
-    metric: str
+    protocol: Protocol
     transformers: tuple[Step, ...]
     dim: int | None  # None if the transformers only preprocess
     classifier: Step | None  # None: the last transformer predicts
     tuning_classifier: Step | None  # scores the transformers' grid
     chosen_on_test: tuple[str, ...] = ()
-    always_validates: bool = False  # even without a grid, so that it can enter model selection
     timed: bool = False
     stores_model: bool = False  # not in the key: it decides only what else is stored
 
@@ -212,25 +221,19 @@ class Task:
     def is_storable(self) -> bool:
         return all(step.method.is_storable for step in self.steps)
 
-    @property
-    def final_excluded_folds(self) -> tuple[int, ...]:
-        """The folds that the final model is not fitted on."""
-        refits = self.cv.refit and not self.cv.first
-        return () if refits or self.test_scheme != "given" else (0,)
-
     @cached_property
     def description(self) -> dict[str, object]:
         tuning_classifier = self.tuning_classifier if get_param_grid(*self.transformers) else None
         return {
             "dealing": asdict(self.assignment),
-            "split": to_builtins(self.cv),
-            "testing": self.test_scheme,
-            "metric": self.metric,
+            "split": to_builtins(self.protocol.cv),
+            "testing": self.protocol.test_scheme,
+            "metric": self.protocol.metric,
             "chain": [step.description for step in self.transformers],
             "classifier": self.classifier and self.classifier.description,
             "judge": tuning_classifier and tuning_classifier.with_params({}).description,
             "chosen_on_test": self.chosen_on_test,
-            "always_validates": self.always_validates and f"revision {VALIDATION_REVISION}",
+            "always_validates": self.protocol.calibrates and f"revision {VALIDATION_REVISION}",
             "timed": self.timed,
         }
 
@@ -243,8 +246,14 @@ class Task:
         """Tasks that agree in this share their fitted transformers, and so a worker."""
         transformers = [step.widest.description for step in self.transformers]
         return compute_fingerprint(
-            [self.assignment, transformers, self.timed, self.always_validates]
+            [self.assignment, transformers, self.timed, self.protocol.calibrates]
         )
+
+    def with_params(self, params: Params) -> Self:
+        """Return the task with each step's grid fixed at `params`."""
+        transformers = tuple(step.with_params(params) for step in self.transformers)
+        classifier = self.classifier and self.classifier.with_params(params)
+        return replace(self, transformers=transformers, classifier=classifier)
 
     def make_spec(self, params: Params, classifier: Step | None, **samples: Any) -> PipelineSpec:
         """Describe the transformers and any `classifier`, with their grids fixed at `params`."""
@@ -252,7 +261,7 @@ class Task:
         return PipelineSpec(
             assignment=self.assignment,
             steps=tuple(step.with_params(params) for step in steps),
-            metric=self.metric,
+            metric=self.protocol.metric,
             timed=self.timed,
             **samples,
         )

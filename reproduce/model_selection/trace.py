@@ -4,24 +4,24 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from reproduce.classifiers.svm.linear import predict_labels
-from reproduce.model_selection.nested_cv import NestedCV
+from reproduce.model_selection.fit_cache import FitCache
+from reproduce.model_selection.splitters import Split
 from reproduce.model_selection.task import PipelineSpec
 from reproduce.numerics.compiled import Array
 from reproduce.reducers.mac.steps import Hyperplanes
 
 
 def trace_iterations(
-    cv: NestedCV, spec: PipelineSpec, n_samples: int
+    cache: FitCache, spec: PipelineSpec, split: Split, n_samples: int
 ) -> tuple[list[dict[str, object]], Array]:
     """Return the measures of each iteration of the reducer `spec`, and a snapshot of each.
 
     A snapshot has the first `n_samples` training samples in the first two latent dimensions.
     """
-    cache, split = cv.cache, cv.outer_folds[0].split
     X, y = cache.get_inputs(spec), cache.get_labels(spec)
     X_test, y_test = cache.get_inputs(spec, split), cache.get_labels(spec, split)
     trace, snapshots = [], []
-    for iteration, (model, seconds) in enumerate(cache.iterates[spec]):
+    for iteration, (model, seconds) in enumerate(cache.fit_step(spec).iterates):
         latent, test_latent = model.transform(X), model.transform(X_test)
         train, test = _measure_geometry(latent, y), _measure_geometry(test_latent, y_test)
         objective = float(model.objective_curve_[-1]) if iteration else None

@@ -15,13 +15,12 @@ from reproduce.io.dataset import Matrix, hash_rows, make_feature_names
 from reproduce.io.schema import Schema
 from reproduce.methods.registry import METHODS, PREPARE
 from reproduce.model_selection.fitting import densify_features, transform_training_samples
-from reproduce.model_selection.method import Estimator, import_estimator
 from reproduce.numerics.calibration import Calibration
 from reproduce.options import normalize_method_name
 from reproduce.results.loading import CVResult, load_results
 from reproduce.results.selection import find_candidates, select_model
-from reproduce.storage.arrays import deserialize_arrays, set_fitted_state
-from reproduce.storage.records import Record, RunQuery
+from reproduce.storage.arrays import restore_estimator
+from reproduce.storage.records import RunQuery
 from reproduce.storage.store import DamagedFileError, Store
 
 
@@ -111,7 +110,10 @@ def load_pipeline(result: CVResult, keys: Sequence[str]) -> Pipeline:
                 transform_features(Pipeline(steps), data["origin"] + data["offsets"]),
                 data["labels"],
             )
-        estimator = _restore_estimator(result.store, record)
+        try:
+            estimator = restore_estimator(record)
+        except (KeyError, TypeError, ValueError) as error:
+            raise DamagedFileError(result.store.get_record_path(record.key)) from error
         if X is not None:  # once a step is refitted, the later ones must be too
             with warnings.catch_warnings(action="ignore"):  # the run has reported them
                 estimator.fit(X, y)
@@ -119,20 +121,6 @@ def load_pipeline(result: CVResult, keys: Sequence[str]) -> Pipeline:
             X = X if record is records[-1] else transform_training_samples(estimator, X)
         steps.append((name, estimator))
     return Pipeline(steps)
-
-
-def _restore_estimator(store: Store, record: Record) -> Estimator:
-    """Return the estimator of `record`, with its stored parameters and fitted attributes.
-
-    The class comes from the registry or from a migration, so a file cannot name code to run.
-    """
-    try:
-        factory = import_estimator(record.estimator or METHODS[str(record.method)].estimator)
-        estimator = factory(**record.parameters)
-        set_fitted_state(estimator, deserialize_arrays(record.npz))
-    except (KeyError, TypeError, ValueError) as error:
-        raise DamagedFileError(store.get_record_path(record.key)) from error
-    return estimator
 
 
 def transform_features(pipeline: Pipeline, X: Matrix) -> Matrix:

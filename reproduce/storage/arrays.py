@@ -9,7 +9,10 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import fields
 
+from reproduce.methods.registry import METHODS
+from reproduce.model_selection.method import Estimator, import_estimator
 from reproduce.stats.predictions import Predictions
+from reproduce.storage.records import Record
 
 Arrays = dict[str, np.ndarray]
 _EMPTY: np.ndarray = np.empty(0)
@@ -129,3 +132,14 @@ def set_fitted_state(estimator: Any, arrays: Arrays) -> None:
             setattr(estimator, attribute, matrix)
         elif not part:
             setattr(estimator, attribute, value if value.ndim else value.item())
+
+
+def restore_estimator(record: Record) -> Estimator:
+    """Return the estimator of `record`, with its stored parameters and fitted attributes.
+
+    The class comes from the registry or from a migration, so a file cannot name code to run.
+    """
+    factory = import_estimator(record.estimator or METHODS[str(record.method)].estimator)
+    estimator = factory(**record.parameters)
+    set_fitted_state(estimator, deserialize_arrays(record.npz))
+    return estimator

@@ -12,7 +12,8 @@ from msgspec import Meta, Struct, field
 from reproduce.config.loading import ExperimentFile, load_builtin_experiments
 from reproduce.config.schema import Experiment
 from reproduce.io.schema import Column, Schema
-from reproduce.model_selection.task import Params, TestScheme, compute_fingerprint
+from reproduce.model_selection.protocol import TestScheme
+from reproduce.model_selection.task import Params, compute_fingerprint
 from reproduce.stats.estimates import ERROR, Score
 
 DONE, PENDING, FAILED, UNDEFINED = "done", "pending", "failed", "undefined"

@@ -16,8 +16,9 @@ from reproduce.formatting import format_list, format_quoted
 from reproduce.io.dataset import Dataset
 from reproduce.io.loading import load_user_data
 from reproduce.methods.registry import PREPARE
+from reproduce.model_selection.protocol import CVSpec
 from reproduce.model_selection.splitters import assign_folds, drop_untestable_classes
-from reproduce.model_selection.task import CVSpec, FoldAssignment
+from reproduce.model_selection.task import FoldAssignment
 from reproduce.numerics.compositions import normalize_samples
 from reproduce.options import SOURCE_OPTIONS, TableOptions, expand_path
 from reproduce.preprocessing.isolated_values import find_isolated_values

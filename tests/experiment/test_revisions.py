@@ -20,12 +20,12 @@ from reproduce.methods.registry import CLASSIFIERS, METHODS
 from reproduce.model_selection import splitters
 from reproduce.model_selection.fit_cache import FitCache
 from reproduce.model_selection.method import Method
-from reproduce.model_selection.nested_cv import NestedCV
+from reproduce.model_selection.nested_cv import cross_validate, join_outer_folds
+from reproduce.model_selection.protocol import CVSpec, Protocol
 from reproduce.model_selection.splitters import Split
 from reproduce.model_selection.task import (
     EVALUATION_REVISION,
     VALIDATION_REVISION,
-    CVSpec,
     FoldAssignment,
     PipelineSpec,
     Step,
@@ -60,7 +60,7 @@ def compute_method_signature(name):
     spec = PipelineSpec(assignment=assignment, steps=(step,), metric="error")
     cache = FitCache(dataset, assignment)
     if name in CLASSIFIERS:
-        predicted = cache.fit_classifier(spec, all_orderings=False)[0].predict(dataset.X_test)
+        predicted = cache.fit_classifier(spec).estimator.predict(dataset.X_test)
         return (predicted @ rng.normal(0, 0.005, (1000, 6))).tolist()
     latent = sparse.csr_matrix(cache.transform(spec, Split(()))).toarray()
     return np.linalg.norm(latent[:6] - latent[6:12], axis=1).tolist()
@@ -88,23 +88,25 @@ def run_nested_cv(n_samples, test_scheme, metric="error", groups=None, step=None
     dataset = Dataset.from_labels(X[40:], y[40:].astype(str), X[:40], y[:40].astype(str))
     knn = Method(title="", estimator="sklearn.neighbors:KNeighborsClassifier", is_custom=True)
     param_grid = {"n_neighbors": (1, 5, 9), "p": (2, 1)}
+    protocol = Protocol(test_scheme=test_scheme, cv=CVSpec(**cv_fields), metric=metric)
     task = Task(
         assignment=FoldAssignment(dataset="fixed", digest="", seed=0, first=cv_fields.get("first")),
-        cv=CVSpec(**cv_fields),
-        test_scheme=test_scheme,
-        metric=metric,
+        # A custom classifier is not calibrated, but its validation predictions are then returned.
+        protocol=protocol.with_model_selection() if step else replace(protocol, calibrates=True),
         transformers=(),
         dim=None,
         classifier=step or Step(name="knn", method=knn, param_grid=param_grid),
-        always_validates=bool(step),
         tuning_classifier=None,
     )
     cache = FitCache(replace(dataset, groups=groups), task.assignment)
-    nested_cv = NestedCV(task, cache)
-    predicted = nested_cv.test_predictions, nested_cv.predict_validation()[0]
+    folds = cross_validate(task, cache).outer_folds
+    predicted = (
+        join_outer_folds(fold.predictions for fold in folds),
+        join_outer_folds(fold.validation.predictions for fold in folds),
+    )
     return [
         cache.folds.tolist(),
-        [fold.best_params for fold in nested_cv.outer_folds],
+        [fold.best_params for fold in folds],
         [values.tolist() for predictions in predicted for values in astuple(predictions)],
     ]
 

@@ -9,8 +9,9 @@ from msgspec.structs import asdict
 
 from reproduce.api.planning import plan_request
 from reproduce.experiment.request import Request
+from reproduce.model_selection import fit_cache
 from reproduce.model_selection.fit_cache import FitCache
-from reproduce.model_selection.nested_cv import NestedCV
+from reproduce.model_selection.nested_cv import cross_validate
 from reproduce.model_selection.splitters import (
     assign_folds,
     find_training_indices,
@@ -52,7 +53,10 @@ def perturb_samples(X, indices):
 
 
 def get_fitted_states(cache, spec):
-    return [get_fitted_state(cache.fit_step(spec[: end + 1])) for end in range(len(spec.steps))]
+    return [
+        get_fitted_state(cache.fit_step(spec[: end + 1]).estimator)
+        for end in range(len(spec.steps))
+    ]
 
 
 CASES = [(name, None) for name in ("pca", "lda", "pls", "ist", "mac")]
@@ -64,10 +68,11 @@ CASES.append(
 @pytest.mark.parametrize("has_test_set", [True, False])
 @pytest.mark.parametrize(("reducer", "param_grid"), CASES)
 def test_perturbing_test_samples_changes_neither_best_params_nor_model(
-    frame, tmp_path, reducer, param_grid, has_test_set
+    frame, tmp_path, monkeypatch, reducer, param_grid, has_test_set
 ):
     task, dataset = plan_task(frame, tmp_path, reducer, has_test_set, param_grid)
-    original = NestedCV(task, FitCache(dataset, task.assignment))
+    original_cache = FitCache(dataset, task.assignment)
+    original = cross_validate(task, original_cache).outer_folds[0]
     n_unchanged = 5  # these samples show that the final classifier is the same, too
     if has_test_set:
         perturbed_dataset = replace(
@@ -76,40 +81,31 @@ def test_perturbing_test_samples_changes_neither_best_params_nor_model(
             y_test=dataset.y_test[::-1],
         )
     else:
-        indices = np.flatnonzero(original.cache.folds == 0)[n_unchanged:]
+        indices = np.flatnonzero(original_cache.folds == 0)[n_unchanged:]
         labels = dataset.y_train.copy()
         labels[indices] = (labels[indices] + 1) % 3
         perturbed_dataset = replace(
             dataset, X_train=perturb_samples(dataset.X_train, indices), y_train=labels
         )
+    monkeypatch.setattr(fit_cache, "assign_folds", lambda *_: original_cache.folds)
     cache = FitCache(perturbed_dataset, task.assignment)
-    cache.folds = original.cache.folds
-    perturbed = NestedCV(task, cache)
-    assert original.outer_folds[0].best_params == perturbed.outer_folds[0].best_params != {}
+    perturbed = cross_validate(task, cache).outer_folds[0]
+    assert original.best_params == perturbed.best_params != {}
     np.testing.assert_equal(
-        *(
-            get_fitted_states(nested_cv.cache, nested_cv.outer_folds[0].spec[:-1])
-            for nested_cv in (original, perturbed)
-        )
+        get_fitted_states(original_cache, original.spec[:-1]),
+        get_fitted_states(cache, perturbed.spec[:-1]),
     )
-    first, second = (
-        nested_cv.outer_folds[0].predictions.predicted[0] for nested_cv in (original, perturbed)
-    )
+    first, second = (fold.predictions.predicted[0] for fold in (original, perturbed))
     assert (first[:n_unchanged] == second[:n_unchanged]).all() and (first != second).any()
-    np.testing.assert_equal(
-        *(
-            asdict(nested_cv.predict_validation()[0].select_outer_fold(0))
-            for nested_cv in (original, perturbed)
-        )
-    )
+    np.testing.assert_equal(*(asdict(f.validation.predictions) for f in (original, perturbed)))
 
 
 @pytest.mark.parametrize("reducer", ["pca", "lda", "ist", "mac"])
 def test_no_step_is_fitted_on_its_validation_samples(frame, tmp_path, reducer):
     task, dataset = plan_task(frame, tmp_path, reducer, has_test_set=True)
     original = FitCache(dataset, task.assignment)
-    [outer] = split_outer(task, original.folds)
-    inner = split_inner(task, outer, dataset.y_train, original.folds)[0]
+    [outer] = split_outer(task.protocol, original.folds)
+    inner = split_inner(task.protocol, outer, dataset.y_train, original.folds)[0]
     indices = np.flatnonzero(original.folds == inner.test_fold)
     perturbed = FitCache(
         replace(dataset, X_train=perturb_samples(dataset.X_train, indices)), task.assignment
@@ -133,11 +129,11 @@ def test_splits_have_disjoint_groups_and_test_every_sample_once(frame, tmp_path,
     folds = assign_folds(dataset, task.assignment)
     subjects = frame.subject.to_numpy()[: len(dataset.y_train)]
     tested_indices = []
-    for outer in split_outer(task, folds):
+    for outer in split_outer(task.protocol, folds):
         test_groups = set(subjects[folds == outer.test_fold])
         tested_indices += np.flatnonzero(folds == outer.test_fold).tolist()
         assert test_groups.isdisjoint(subjects[find_training_indices(folds, outer.excluded_folds)])
-        inner_splits = split_inner(task, outer, dataset.y_train, folds)
+        inner_splits = split_inner(task.protocol, outer, dataset.y_train, folds)
         assert len(inner_splits) >= 4
         for inner in inner_splits:
             training_groups = set(subjects[find_training_indices(folds, inner.excluded_folds)])

@@ -11,7 +11,11 @@ from reproduce.api.planning import plan_request
 from reproduce.experiment.request import Request
 from reproduce.model_selection.fit_cache import FitCache
 from reproduce.model_selection.fitting import predict_with_scores
-from reproduce.model_selection.rotation import rotate_test_samples, rotate_training_samples
+from reproduce.model_selection.rotation import (
+    rotate_spec,
+    rotate_test_samples,
+    rotate_training_samples,
+)
 from reproduce.model_selection.splitters import Split
 from reproduce.storage.store import Store
 
@@ -40,10 +44,10 @@ def test_a_rotated_pipeline_gives_the_same_scores(tmp_path):
     rotated_names = []
     for task in (task for task in tasks if task.is_storable):
         spec = task.make_spec({}, task.classifier, excluded_folds=SPLIT.excluded_folds)
-        if (rotated := cache.rotate_spec(spec)) != spec:
+        if (rotated := rotate_spec(spec, cache.dataset.X_train)) != spec:
             rotated_names.append(spec.steps[1].name)
             actual, expected = (
-                predict_with_scores(cache.fit_step(s), cache.get_inputs(s, SPLIT), 3)[1]
+                predict_with_scores(cache.fit_step(s).estimator, cache.get_inputs(s, SPLIT), 3)[1]
                 for s in (rotated, spec)
             )
             np.testing.assert_allclose(actual, expected, atol=0.02, err_msg=spec.steps[1].name)
@@ -59,7 +63,9 @@ def test_one_fit_of_a_nested_reducer_serves_every_dimension(tmp_path, reducer):
     assert len(specs) >= 2 and len({task.batch_key for task in tasks if task.dim}) == 1
     for spec in specs:
         separate = replace(spec, steps=(spec.steps[0], replace(spec.steps[1], nested_dim=None)))
-        assert np.shares_memory(*(cache.fit_step(s).components_ for s in (spec, specs[0])))
+        assert np.shares_memory(
+            *(cache.fit_step(s).estimator.components_ for s in (spec, specs[0]))
+        )
         np.testing.assert_allclose(
             cache.transform(spec, SPLIT),
             cache.transform(separate, SPLIT),

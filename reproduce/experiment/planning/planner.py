@@ -25,6 +25,7 @@ from reproduce.methods.registry import (
     split_reducer,
 )
 from reproduce.model_selection.method import DataShape, Method
+from reproduce.model_selection.protocol import Protocol
 from reproduce.model_selection.task import (
     EVALUATION_REVISION,
     FoldAssignment,
@@ -116,6 +117,16 @@ class Planner:
                     planned.append(self._plan_tasks(configuration, block, study.settings))
         return dataclasses.replace(self.plan, configurations=planned)
 
+    def find_task(self, stored: Configuration) -> Task | None:
+        """Return the task that computed the first repeat of `stored`, by planning it again.
+
+        Return None if that task would now be another one, because its code has changed.
+        """
+        blocks = [block for block in self.blocks if stored.reducer in block.reducers]
+        blocks = blocks or [self._find_block(stored.reducer)]
+        tasks = (task for block in blocks for task in self._plan_tasks(stored, block, {})[1])
+        return next((task for task in tasks if task.key == stored.repeats[0].score), None)
+
     def _list_variants(self, block: Block) -> list[Params]:
         """List a block's rows. The request's values replace the block's for the same parameter."""
         vary = {k: values for k, values in block.vary.items() if k not in self.request.param_grid}
@@ -182,8 +193,13 @@ class Planner:
         """Return the configuration with its grid and revisions, and a task for each repeat."""
         experiment, run, dim = self.experiment, self.run, configuration.dim
         layers = self._list_settings(configuration.variant, block.settings, study_settings)
-        make_step = partial(self._make_step, layers=layers, dim=dim)
         reducers = split_reducer(configuration.reducer)
+        # An unreduced classifier that cannot be stored is a baseline, and is never recommended.
+        is_candidate = bool(reducers) or self._get_method(configuration.classifier).is_storable
+        protocol = experiment.make_protocol(
+            run.dataset, run.test_scheme, run.metric, is_candidate=is_candidate
+        )
+        make_step = partial(self._make_step, protocol=protocol, layers=layers, dim=dim)
         transformers = list(
             map(make_step, [*self.plan.preprocessing, *self.dataset_spec.prepare, *reducers])
         )
@@ -195,7 +211,7 @@ class Planner:
             is_first = len(transformers) == len(self.plan.preprocessing) + 1
             shape = DataShape(run.n_train, run.n_features, run.n_classes)
             is_nested = last.method.is_nested and last.method.is_nested(last.params, shape)
-            if is_nested and is_first and experiment.recommend:
+            if is_nested and is_first and protocol.shares_fits:
                 nested_dim = max(dim, *self._list_dims(configuration.reducer, "few"))
                 last = dataclasses.replace(last, nested_dim=nested_dim)
             shape = shape._replace(n_samples=run.min_train_size)
@@ -212,10 +228,8 @@ class Planner:
         on_test = tuple(
             k for k in grid if k in experiment.chosen_on_test and k not in self.request.set
         )
-        cv, seed_offset = experiment.get_cv(run.dataset), configuration.variant.get(SEED, 0)
+        cv, seed_offset = protocol.cv, configuration.variant.get(SEED, 0)
         assert isinstance(seed_offset, int)
-        # An unreduced classifier that cannot be stored is a baseline, and is never recommended.
-        is_candidate = bool(reducers) or steps[-1].method.is_storable
         tasks = tuple(
             Task(
                 assignment=FoldAssignment(
@@ -226,15 +240,12 @@ class Planner:
                     first=cv.first,
                     revision=EVALUATION_REVISION,
                 ),
-                cv=cv,
-                test_scheme=run.test_scheme,
-                metric=run.metric,
+                protocol=protocol,
                 transformers=tuple(transformers),
                 dim=dim if reducers else None,
                 classifier=classifier,
                 tuning_classifier=tuning_classifier,
                 chosen_on_test=on_test,
-                always_validates=experiment.recommend and is_candidate,
                 timed=configuration.timed,
                 stores_model=is_candidate
                 and not configuration.study
@@ -279,13 +290,18 @@ class Planner:
             ),
         ]
 
-    def _make_step(self, name: str, layers: list[Settings], dim: int) -> Step:
+    def _get_method(self, name: str) -> Method:
         method = find_method(name, self.experiment)
         assert method, "names are validated before planning"
+        return method
+
+    def _make_step(self, name: str, protocol: Protocol, layers: list[Settings], dim: int) -> Step:
+        """Return the step with its parameters. Only a grid that no layer gives may be extended."""
+        method = self._get_method(name)
         step = Step(name=name, method=method, nonce=self._nonce if method.is_custom else None)
         step = apply_settings(step, layers, dim)
         given = {key for layer in layers for key in layer.get(name, ())}
-        extended = step.param_grid.keys() - given if self.experiment.recommend else ()
+        extended = step.param_grid.keys() - given if protocol.extends_grids else ()
         return dataclasses.replace(
             step, bounds={k: v for k, v in method.bounds.items() if k in extended}
         )

@@ -1,7 +1,7 @@
 """Computing a queue's missing tasks, with retries. The executors are imported on demand."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, closing
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -25,20 +25,24 @@ _LOCAL_LOCK = threading.Lock()
 class Dispatcher(ExitStack):
     """Sends work to a Dask `scheduler`, or else to `jobs` local processes.
 
-    The workers start when they are first needed, and are released when this context ends.
+    The workers start when they are first needed, and are released when this context ends. They
+    receive the data of the queue's missing tasks, and the data sets named in `function_datasets`.
     """
 
-    def __init__(self, queue: TaskQueue, jobs: int | None, scheduler: str | None) -> None:
+    def __init__(
+        self,
+        queue: TaskQueue,
+        jobs: int | None,
+        scheduler: str | None,
+        function_datasets: Collection[str],
+    ) -> None:
         super().__init__()
         self.queue, self._jobs, self._scheduler = queue, jobs, scheduler
+        self._names = {*function_datasets, *(t.assignment.dataset for t in queue.missing_tasks)}
 
     @cached_property
     def _executor(self) -> Executor:
-        # A user's table is in memory already. A paper's data is loaded only if a task needs it.
-        names = {task.assignment.dataset for task in self.queue.missing_tasks}
-        plans = {
-            p.run.dataset: p for p in self.queue.plans if p.run.schema or p.run.dataset in names
-        }
+        plans = {p.run.dataset: p for p in self.queue.plans if p.run.dataset in self._names}
         datasets = {name: plan.load_dataset() for name, plan in plans.items()}
         if self._scheduler is None:
             self.enter_context(_LOCAL_LOCK)

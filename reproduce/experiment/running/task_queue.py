@@ -88,7 +88,7 @@ class TaskQueue:
     def load_reusable_records(self, batch: Batch) -> list[Record]:
         """Load what other tasks may have stored: the training data, and steps without a grid."""
         task, records = batch.tasks[0], []
-        spec = task.make_spec({}, None, excluded_folds=task.final_excluded_folds)
+        spec = task.make_spec({}, None, excluded_folds=task.protocol.final_excluded_folds)
         for end in range(0 if self.force or task.timed else len(task.transformers) + 1):
             if any(step.param_grid or step.params.get("trace") for step in task.transformers[:end]):
                 break

@@ -6,18 +6,16 @@ scikit-learn, and the process that only coordinates them would take a second to 
 
 import pkgutil
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from reproduce.io.dataset import Dataset
-from reproduce.methods.registry import METHODS
 from reproduce.model_selection.splitters import drop_untestable_classes
-from reproduce.model_selection.task import CVSpec, FoldAssignment, Params, Step, Task, derive_seed
+from reproduce.model_selection.task import Task, derive_seed
 from reproduce.results.loading import CVResult
 from reproduce.results.selection import ModelSelection
 from reproduce.stats.design import StudyDesign
@@ -35,19 +33,23 @@ _MAX_DIRECT_COMPLEXITY, _ITERATIVE_COST_FACTOR = 2, 10
 
 
 def compute_analysis(
-    dataset: Dataset, selection: ModelSelection, n_permutations: int | None, call_functions: Caller
+    dataset: Dataset,
+    selection: ModelSelection,
+    tasks: Mapping[CVResult, Task],
+    n_permutations: int | None,
+    call_functions: Caller,
 ) -> Analysis:
-    """Return the analysis of the first repeat of `selection`.
+    """Return the analysis of the first repeat of `selection`, whose results `tasks` computed.
 
     If `n_permutations` is None, the permutation test is run only if it is cheap.
     """
     best, predictions = selection.best, selection.predictions[0]
-    task = _restore_task(best, best.repeats[0].params)
+    task = tasks[best].with_params(best.repeats[0].params)
     fold_tasks = [
-        _restore_task(result, result.repeats[0].fold_params[fold])
+        tasks[result].with_params(result.repeats[0].fold_params[fold])
         for fold, result in enumerate(selection.fold_best[: predictions.outer_folds.max() + 1])
     ]
-    is_refitted, tested = task.test_scheme == "every fold", drop_untestable_classes(dataset)
+    is_refitted, tested = task.protocol.tests_every_fold, drop_untestable_classes(dataset)
     design = StudyDesign(tested.y_train, tested.groups) if is_refitted else predictions.design
     count = _DEFAULT_REFITTED_COUNT if is_refitted else _DEFAULT_FIXED_COUNT
     count = count if n_permutations is None else n_permutations
@@ -95,27 +97,3 @@ def _is_costly(dataset: Dataset, task: Task, n_permutations: int) -> bool:
     cost = n_permutations * n_samples * n_dimensions * len(dataset.classes)
     is_iterative = any(step.method.complexity > _MAX_DIRECT_COMPLEXITY for step in steps)
     return cost * (_ITERATIVE_COST_FACTOR if is_iterative else 1) > _MAX_DEFAULT_COST
-
-
-def _restore_task(result: CVResult, params: Params) -> Task:
-    """Rebuild a result's first task from its record, with its grid fixed at `params`.
-
-    The command's plan may lack it, as an earlier command may have added that result to the run.
-    """
-    stored: Any = result.store.load_record(result.repeats[0].score).description
-
-    def restore_step(step: dict[str, Any]) -> Step:
-        name, grid = step["method"], {k: tuple(values) for k, values in step["candidates"]}
-        fields = {"params": step["settings"], "param_grid": grid, "nested_dim": step.get("nested")}
-        return Step(name=name, method=METHODS[name], **fields).with_params(params)
-
-    return Task(
-        assignment=FoldAssignment(**stored["dealing"]),
-        cv=msgspec.convert(stored["split"], CVSpec),
-        test_scheme=stored["testing"],
-        metric=stored["metric"],
-        transformers=tuple(map(restore_step, stored["chain"])),
-        dim=result.dim if result.is_reduced else None,
-        classifier=stored["classifier"] and restore_step(stored["classifier"]),
-        tuning_classifier=None,
-    )

@@ -33,7 +33,7 @@ def compute_importances(fold_tasks: Sequence[Task], dataset: Dataset) -> Array:
     scales, so each fold's attributions are first divided by their sum.
     """
     cache = FitCache(dataset, fold_tasks[0].assignment)
-    splits = zip(fold_tasks, split_outer(fold_tasks[0], cache.folds), strict=True)
+    splits = zip(fold_tasks, split_outer(fold_tasks[0].protocol, cache.folds), strict=True)
     by_fold = [_sum_attributions(cache, task, split) for task, split in splits]
     importances = normalize(by_fold, "l1").sum(axis=0)
     return importances / (importances.max() or 1)
@@ -42,8 +42,8 @@ def compute_importances(fold_tasks: Sequence[Task], dataset: Dataset) -> Array:
 def _sum_attributions(cache: FitCache, task: Task, split: Split) -> Array:
     """Fit `task`, and return each feature's sum of absolute attributions in the test of `split`."""
     spec = task.make_spec({}, task.classifier, excluded_folds=split.excluded_folds)
-    steps = [cache.fit_step(spec[:end]) for end in range(2, len(spec.steps))]
-    steps.append(cache.fit_classifier(spec, all_orderings=False)[0])
+    steps = [cache.fit_step(spec[:end]).estimator for end in range(2, len(spec.steps))]
+    steps.append(cache.fit_classifier(spec).estimator)
     X, labels = cache.transform(spec[:1], split), cache.get_labels(spec, split)
     n_samples = int(np.clip(_MAX_VALUES // X.shape[1], _MIN_SAMPLES, _MAX_SAMPLES))
     indices = draw_stratified_subsample(labels, n_samples, spec.assignment.seed)

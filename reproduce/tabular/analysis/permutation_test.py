@@ -12,7 +12,7 @@ import numpy as np
 
 from reproduce.io.dataset import Dataset
 from reproduce.model_selection.fit_cache import FitCache
-from reproduce.model_selection.rotation import rotate_training_samples
+from reproduce.model_selection.rotation import rotate_spec, rotate_training_samples
 from reproduce.model_selection.splitters import drop_untestable_classes, split_outer
 from reproduce.model_selection.task import Task
 from reproduce.numerics.compiled import Array
@@ -30,16 +30,17 @@ def score_permutations(
     serve every permutation, as no model was fitted on those labels. Otherwise the task is
     cross-validated again. Its preprocessing uses no label, so that is fitted once, on all samples.
     """
-    if task.test_scheme != "every fold":
+    if not task.protocol.tests_every_fold:
         permuted = map(predictions.design.permute_labels, seeds)
         return [_compute_balanced_error(labels, predictions.predicted[0]) for labels in permuted]
     dataset = drop_untestable_classes(dataset)
     cache, spec = FitCache(dataset, task.assignment), task.make_spec({}, task.classifier)
     X = cache.transform(spec[:1])
-    X = rotate_training_samples(X) if cache.rotate_spec(spec).is_rotated else X
+    X = rotate_training_samples(X) if rotate_spec(spec, dataset.X_train).is_rotated else X
     # Contiguous blocks are numbered by their true class, so the folds must not follow that order.
     dataset = replace(dataset, X_train=X, has_contiguous_groups=False)
-    task = replace(task, transformers=task.transformers[1:], metric=BALANCED)
+    protocol = replace(task.protocol, metric=BALANCED)
+    task = replace(task, transformers=task.transformers[1:], protocol=protocol)
     permuted = map(StudyDesign(dataset.y_train, dataset.groups).permute_labels, seeds)
     return [_cross_validate(replace(dataset, y_train=labels), task) for labels in permuted]
 
@@ -47,9 +48,9 @@ def score_permutations(
 def _cross_validate(dataset: Dataset, task: Task) -> float:
     """Return the balanced error in %, in folds that are stratified by the data set's labels."""
     cache, labels, predicted = FitCache(dataset, task.assignment), [], []
-    for split in split_outer(task, cache.folds):
+    for split in split_outer(task.protocol, cache.folds):
         spec = task.make_spec({}, task.classifier, excluded_folds=split.excluded_folds)
-        [classifier] = cache.fit_classifier(spec, all_orderings=False)
+        classifier = cache.fit_classifier(spec).estimator
         labels.append(cache.get_labels(spec, split))
         predicted.append(classifier.predict(cache.get_inputs(spec, split)))
     return _compute_balanced_error(np.concatenate(labels), np.concatenate(predicted))

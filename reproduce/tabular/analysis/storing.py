@@ -5,7 +5,8 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from reproduce.experiment.planning.planner import Plan
+from reproduce.experiment.planning.planner import Plan, Planner
+from reproduce.experiment.request import Request
 from reproduce.experiment.running.dispatch import Dispatcher
 from reproduce.model_selection.task import compute_fingerprint
 from reproduce.results.selection import select_model
@@ -19,19 +20,21 @@ from reproduce.tabular.analysis.results import (
 )
 
 
-def store_analysis(plan: Plan, n_permutations: int | None, dispatcher: Dispatcher) -> Run:
+def store_analysis(plan: Plan, request: Request, dispatcher: Dispatcher) -> Run:
     """Analyze the run's selected model, and return the run with its `analysis_key`.
 
-    If `n_permutations` is None, the value that the run's previous analysis was given applies.
+    If `request` gives no number of permutations, that of the run's previous analysis applies.
     """
-    store = dispatcher.queue.store
+    store, n_permutations = dispatcher.queue.store, request.permutations
     if n_permutations is None and (previous := find_analysis_record(store, plan.run.analysis_key)):
         n_permutations = msgspec.convert(previous.description["permutations"], int | None)
     if not (candidates := load_candidates(store, plan.run)):
         return plan.run
-    selection = select_model(candidates)
-    results = [selection.best, *selection.fold_best]
-    if any(result.outdated or not result.repeats[0].fold_params for result in results):
+    selection, planner = select_model(candidates), Planner(plan, request)
+    # An earlier command may have added a selected result, so this command's plan may lack its task.
+    selected = {selection.best, *selection.fold_best}
+    tasks = {result: task for result in selected if (task := planner.find_task(result))}
+    if len(tasks) < len(selected):
         return plan.run  # today's code would not fit the models that were tested
     columns = (
         [column for column in plan.run.schema.columns if not column.is_feature]
@@ -49,7 +52,7 @@ def store_analysis(plan: Plan, n_permutations: int | None, dispatcher: Dispatche
     with store.mark_in_use():
         if dispatcher.queue.force or not find_analysis_record(store, run.analysis_key):
             call = partial(dispatcher.call_functions, dataset=run.dataset)
-            analysis = compute_analysis(plan.load_dataset(), selection, n_permutations, call)
+            analysis = compute_analysis(plan.load_dataset(), selection, tasks, n_permutations, call)
             store.save_record(analysis.to_record(run.analysis_key, description), overwrite=True)
         store.save_analysis_key(run)
     return run
