@@ -188,7 +188,8 @@ class Summary:
         stored = next((r.arrays for r in self.unreduced if r.arrays.univariate_errors.size), None)
         if analysis := self.analysis:
             features = np.argsort(analysis.univariate_errors, kind="stable")
-            features = features[analysis.q_values[features] < _MAX_LEAK_Q_VALUE]
+            # A feature that gives the class away by being missing has no q-value, and stays.
+            features = features[~(analysis.q_values[features] >= _MAX_LEAK_Q_VALUE)]
             errors = analysis.univariate_errors[features]
         elif stored:
             features, errors = stored.univariate_features, stored.univariate_errors
