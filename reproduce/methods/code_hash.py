@@ -31,7 +31,7 @@ def _find_source_files(name: str) -> list[Path]:
         return []
     path = Path(file)
     libraries = map(sysconfig.get_path, ("purelib", "stdlib"))
-    if any(map(path.is_relative_to, libraries)):
+    if "site-packages" in path.parts or any(map(path.is_relative_to, libraries)):
         return [path]
     depth = name.count(".") + (path.name == "__init__.py")
     finder = ModuleFinder([str(path.parents[depth])])
