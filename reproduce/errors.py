@@ -6,12 +6,13 @@ class ReproduceError(Exception):
 
 
 class UsageError(ReproduceError):
-    """The request is invalid: an unknown name, an impossible dimension."""
+    """The request is invalid, for example because it has an unknown name."""
 
 
 class ReproduceWarning(UserWarning):
-    """A stored model should not be trusted, in general or on these rows."""
+    """A stored model may be unreliable, in general or on the given samples."""
 
 
 def format_exception(error: BaseException) -> str:
+    """Return the type and the message of `error` on one line."""
     return " ".join(f"{type(error).__name__}: {error}".split())

@@ -1,4 +1,4 @@
-"""Writing files so that readers see all of one or none of it, and no user's file is lost."""
+"""Writing files atomically, without overwriting a user's own files."""
 
 import errno
 import hashlib
@@ -26,21 +26,24 @@ def write_file_atomically(path: Path, content: bytes) -> None:
 
 
 def write_files_atomically(contents: Mapping[Path, bytes]) -> None:
-    """Replace nothing until everything is on disk, so that a full disk corrupts no set of files.
+    """Write `contents`, which maps paths to bytes, replacing no file until all are on disk.
 
-    As with a plain write, a symbolic link is followed and a file keeps its permissions.
+    A full disk therefore leaves the set of files consistent. As with a plain write, a symbolic
+    link is followed and a file keeps its permissions.
     """
     temporaries: dict[Path, Path] = {}
     try:
         for path, content in contents.items():
-            if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+            # A pipe or a device cannot be replaced, so it is written directly.
+            if path.exists() and not path.is_file():
                 path.write_bytes(content)
                 continue
             target = Path(os.path.realpath(path))
             target.parent.mkdir(parents=True, exist_ok=True)
             temporary = temporaries[target] = target.with_name(f".{uuid.uuid4().hex}.tmp")
             with temporary.open("wb") as file:
-                with suppress(OSError):  # the target is new, or its file system has no modes
+                # This fails if the target is new, or if its file system has no permissions.
+                with suppress(OSError):
                     shutil.copymode(target, temporary)
                 file.write(content)
                 file.flush()
@@ -60,7 +63,7 @@ def write_files_atomically(contents: Mapping[Path, bytes]) -> None:
 
 
 def _replace_file(temporary: Path, path: Path) -> None:
-    """Retry on Windows, which cannot replace a file while it is being read."""
+    """Rename `temporary` to `path`. On Windows, retry while a reader has `path` open."""
     for _ in range(_WINDOWS_ATTEMPTS if os.name == "nt" else 0):
         with suppress(PermissionError):
             temporary.replace(path)
@@ -70,7 +73,11 @@ def _replace_file(temporary: Path, path: Path) -> None:
 
 
 def write_unless_edited(directory: Path, contents: dict[str, bytes], *, force: bool) -> None:
-    """Write files by name. Unless `force`, only those that this function wrote are replaced."""
+    """Write `contents`, which maps file names to bytes, into `directory`.
+
+    Unless `force`, raise UsageError if that would replace a file that this function did not write,
+    or that has been edited since.
+    """
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
     previous: dict[str, str] = {}
     with suppress(OSError, msgspec.DecodeError):
@@ -93,6 +100,7 @@ def write_unless_edited(directory: Path, contents: dict[str, bytes], *, force: b
 
 
 def compute_checksum(path: Path) -> str:
+    """Return the SHA-256 digest of the file at `path`, in hexadecimal."""
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
@@ -101,7 +109,10 @@ def compute_checksum(path: Path) -> str:
 
 
 def validate_suffix(path: Path, file_format: str, suffixes: Sequence[str], hint: str = "") -> None:
-    """Raise UsageError if the name promises a format other than the one that has `suffixes`."""
+    """Raise UsageError if the suffix of `path` belongs to a format other than `file_format`.
+
+    `suffixes` are those of `file_format`, and `hint` is appended to the message.
+    """
     suffix = path.suffix.lower()
     if suffix not in suffixes and (
         suffix in _TABLE_SUFFIXES or any(mimetypes.guess_type(path.name))

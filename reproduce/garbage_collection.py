@@ -1,10 +1,13 @@
-"""The garbage collector's settings, for the processes that are ours and not a user's."""
+"""Garbage collector settings for the command line and its workers, never for a user's process."""
 
 import atexit
 import gc
 
 
 def reduce_garbage_collection() -> None:
-    """Imports make many objects and no garbage. Scanning those slows the start and the exit."""
+    """Make garbage collection less frequent, and skip it at exit.
+
+    Imports create many objects and no garbage, so scanning them only slows start-up and exit.
+    """
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -18,7 +18,7 @@ from reproduce.errors import UsageError
 
 # A file's path, or a data frame of any library that narwhals knows.
 TableSource: TypeAlias = Any
-SOURCE_OPTIONS = "train", "test", "samples"  # the fields that hold a TableSource
+SOURCE_OPTIONS = "train", "test", "samples"  # These fields hold a TableSource.
 _MAX_RANGE_LENGTH = 1000
 
 
@@ -31,16 +31,16 @@ def format_flag(name: str) -> str:
 
 
 def normalize_method_name(text: str) -> str:
-    """Put a method's name in lower case, except for an import path such as module:Class."""
+    """Return the method name `text` in lower case, except for import paths like module:Class."""
     return "+".join(step if ":" in step else step.lower() for step in text.split("+"))
 
 
 def parse_toml_value(text: str) -> object:
-    """Parse one value as TOML does, except that a word needs no quotes."""
+    """Return the value that `text` has in TOML, except that a string needs no quotes."""
     with suppress(tomllib.TOMLDecodeError, RecursionError):
         return tomllib.loads(f"value = {text}")["value"]
     with suppress(ValueError):
-        return float(text)  # such as .5
+        return float(text)  # Python accepts numbers that TOML does not, such as .5.
     return {"True": True, "False": False, "None": None}.get(text, text)
 
 
@@ -58,13 +58,14 @@ def expand_path(path: str | os.PathLike[str]) -> Path:
 
 
 def parse_flag(value: object) -> bool:
-    """Parse a truth value. The text "false" is not true."""
+    """Return `value` as a Boolean. It must be true, false, 1 or 0, as a value or as text."""
     if (text := str(value).lower()) not in ("true", "false", "1", "0"):
         raise UsageError(f"{value!r} is not True or False.")
     return text in ("true", "1")
 
 
 def parse_source(value: Any) -> TableSource:
+    """Return `value` as a path with `~` expanded, or unchanged if it is a data frame."""
     if isinstance(value, str | os.PathLike):
         return expand_path(value)
     if not is_frame(value):
@@ -75,12 +76,12 @@ def parse_source(value: Any) -> TableSource:
 
 
 def parse_texts(value: Any) -> tuple[str, ...]:
-    """Parse the values of a repeatable option. A comma is part of the text."""
+    """Return `value`, from a repeatable option, as strings. Commas do not separate them."""
     return tuple(map(str, _to_list(value)))
 
 
 def _get_import_path(method: Any) -> str:
-    """Return "module:name" for a class or a function, and a name as it is."""
+    """Return "module:name" if `method` is a class or a function, or `method` if it is a string."""
     if hasattr(method, "__qualname__"):
         return f"{method.__module__}:{method.__qualname__}"
     if not isinstance(method, str):
@@ -91,7 +92,7 @@ def _get_import_path(method: Any) -> str:
 
 
 def parse_names(value: Any) -> tuple[str, ...]:
-    """Parse distinct names of methods or studies, separated by commas or given as a list."""
+    """Return the distinct method or study names in `value`, a list or comma-separated text."""
     names = [_get_import_path(item) for item in _to_list(value)]
     if not all(items := _split_commas(names)):
         raise UsageError(f"{value!r} has an empty name. Separate names by single commas.")
@@ -99,7 +100,10 @@ def parse_names(value: Any) -> tuple[str, ...]:
 
 
 def parse_integers(value: Any, minimum: int = 1, sort: bool = False) -> tuple[int, ...]:
-    """Parse distinct integers, from a list of numbers and ranges such as 1-3,6."""
+    """Return the distinct integers in `value`, which has numbers and ranges such as 1-3,6.
+
+    Raise UsageError if one is below `minimum`. They keep their order unless `sort`.
+    """
     numbers: list[int] = []
     for item in _split_commas(value):
         ends = [int(end) if end.isdecimal() and len(end) < 11 else -1 for end in item.split("-", 1)]
@@ -114,7 +118,7 @@ def parse_row_number(value: Any) -> int:
 
 
 def parse_param_grid(value: Any) -> dict[str, tuple[object, ...]]:
-    """Parse values by "method.parameter", from a mapping or from texts like svm.C=1,10."""
+    """Return the values by "method.parameter" in `value`, a mapping or texts like svm.C=1,10."""
     if isinstance(value, Mapping):
         pairs = [(key, _to_json_value(_to_list(values))) for key, values in value.items()]
     else:
@@ -131,6 +135,7 @@ def parse_param_grid(value: Any) -> dict[str, tuple[object, ...]]:
 
 
 def _parse_assignment(text: str) -> tuple[str, list[object]]:
+    """Return the key and the values of `text`, such as svm.C=1,10. Malformed text has no values."""
     key, _, right_side = text.partition("=")
     if not all(items := _split_commas(right_side)):
         return text, []
@@ -139,7 +144,9 @@ def _parse_assignment(text: str) -> tuple[str, list[object]]:
 
 
 def _to_json_value(value: Any) -> Any:
-    value = value.tolist() if hasattr(value, "tolist") else value  # NumPy's types
+    """Return `value` in built-in types that JSON can store, or raise UsageError."""
+    # This converts NumPy's arrays and scalars.
+    value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
         return list(map(_to_json_value, value))
     if not isinstance(value, str | int | float | dict | None):
@@ -148,10 +155,12 @@ def _to_json_value(value: Any) -> Any:
 
 
 class Option(NamedTuple):
+    """The help text and the parser of one option."""
+
     help: str
     metavar: str | None = None
     parse: Callable[[Any], object] = str
-    choices: tuple[str, ...] = ()  # accepted in any letter case
+    choices: tuple[str, ...] = ()  # The choices are case-insensitive.
     alias: str | None = None
 
     def parse_value(self, value: object) -> object:
@@ -167,7 +176,7 @@ Texts = tuple[str, ...]
 
 
 class FileOptions(Struct, frozen=True, kw_only=True):
-    """The layout of a file, for training and for new rows alike. None leaves it to be inferred."""
+    """The layout of a file to train on or to predict. An option that is None is inferred."""
 
     encoding: Annotated[
         Text, Option("Character encoding of text files. Default: UTF-8.", "NAME")
@@ -199,12 +208,13 @@ class FileOptions(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def get_options(cls) -> dict[str, Option]:
+        """Return the declaration of each option, by field name."""
         hints = get_type_hints(cls, include_extras=True)
         return {name: hints[name].__metadata__[0] for name in cls.__struct_fields__}
 
     @classmethod
     def from_options(cls, **values: Any) -> Self:
-        """Parse and validate options. One whose value is None counts as omitted."""
+        """Return an instance with `values` parsed and validated. None counts as omitted."""
         options, parsed = cls.get_options(), dict[str, Any]()
         aliases = {option.alias: name for name, option in options.items()}
         for keyword, value in values.items():
@@ -220,7 +230,7 @@ class FileOptions(Struct, frozen=True, kw_only=True):
 
 
 class TableOptions(FileOptions, frozen=True, kw_only=True):
-    """What to train on. A column is given by its name, or by its position from 1."""
+    """The training data and its columns' roles. A column is a name, or a position from 1."""
 
     train: Annotated[Any, Option("The table to train on.", parse=parse_source)] = None
     test: Annotated[

@@ -1,4 +1,4 @@
-"""scikit-learn's `X` and `y`, as the labelled data frame that a run reads."""
+"""Converting scikit-learn's `X` and `y` into the labelled data frame that a run reads."""
 
 from typing import Any
 
@@ -15,7 +15,10 @@ _MAX_DENSE_VALUES = 10**8
 
 
 def make_frame_options(X: Any, y: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """Return `options` with `train` and `label`. A `group` that is an array becomes a column."""
+    """Return `options` with `train`, a data frame of `X` and `y`, and `label`, the column of `y`.
+
+    If the option `group` is an array, it becomes a column too.
+    """
     if isinstance(y, str):
         raise UsageError(f"y holds each sample's class. To name a column, give label={y!r}.")
     for name in "label", "transpose", "samples":
@@ -29,6 +32,7 @@ def make_frame_options(X: Any, y: Any, options: dict[str, Any]) -> dict[str, Any
 
 
 def _convert_features(X: Any) -> pd.DataFrame:
+    """Return `X`, a data frame, an array or a sparse matrix, as a new pandas data frame."""
     if is_frame(X):
         return X.copy(deep=False) if isinstance(X, pd.DataFrame) else read_frame(X)
     if sparse.issparse(X):
@@ -48,7 +52,10 @@ def _convert_features(X: Any) -> pd.DataFrame:
 
 
 def _append_column(frame: pd.DataFrame, values: Any, parameter: str, default_name: str) -> str:
-    """Append `values` by position, under a name that the frame lacks. Return that name."""
+    """Append `values` to `frame` by position, and return the new column's name.
+
+    The name is that of `values`, or else `default_name`. Errors refer to `values` as `parameter`.
+    """
     if np.shape(values) == (len(frame), 1):
         values = values.iloc[:, 0] if isinstance(values, pd.DataFrame) else np.ravel(values)
     if np.shape(values) != (len(frame),):

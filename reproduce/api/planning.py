@@ -1,4 +1,4 @@
-"""From a request to a plan for each table and study that it names, by way of the right client."""
+"""Turning a request into a plan for each table and study that it names."""
 
 from pathlib import Path
 
@@ -24,11 +24,15 @@ from reproduce.papers.runs import create_builtin_plan
 from reproduce.storage.store import Store
 
 _ARCHIVE_SUFFIXES = ".gz", ".bz2", ".xz", ".zip"
-_Target = tuple[ExperimentFile, str, str | None]  # with a data set, and a study or None
+# A target is an experiment file, a data set, and a study or None for the main table.
+_Target = tuple[ExperimentFile, str, str | None]
 
 
 def plan_request(request: Request, store: Store, data_dir: Path) -> list[Plan]:
-    """Plan the tasks. An invalid request raises here, before anything is computed or written."""
+    """Return the plans for `request`, given the results in `store` and the data in `data_dir`.
+
+    An invalid request raises UsageError here, before anything is computed or written.
+    """
     request.validate_combination()
     plans, planners = [], dict[tuple[ExperimentFile, str], Planner]()
     for file, dataset, study in _list_targets(request):
@@ -37,7 +41,8 @@ def plan_request(request: Request, store: Store, data_dir: Path) -> list[Plan]:
             if request.train is None and not file.experiment.get_dataset(dataset).train:
                 plan = create_builtin_plan(file, request, dataset, data_dir)
             else:
-                from reproduce.tabular.runs import create_table_plan  # 0.6 s of start-up
+                # This module is slow to import.
+                from reproduce.tabular.runs import create_table_plan
 
                 plan = create_table_plan(file, request, dataset, store)
             planners[file, dataset] = Planner(plan, request)
@@ -48,6 +53,7 @@ def plan_request(request: Request, store: Store, data_dir: Path) -> list[Plan]:
 
 
 def _list_targets(request: Request) -> list[_Target]:
+    """Return the experiment file, data set and study of each plan that `request` needs."""
     has_table = request.train is not None
     name = request.experiment or (HOLDOUT if has_table or request.protocol == HOLDOUT else None)
     files = [open_experiment(name)] if name else list_builtin_papers()
@@ -61,7 +67,8 @@ def _list_targets(request: Request) -> list[_Target]:
         (file, dataset, None)
         for file in files
         for dataset in _list_table_datasets(file.experiment)
-        if name or find_paper(dataset) is file  # of two papers that share it, the first has it
+        # A data set that two papers share belongs to the first.
+        if name or find_paper(dataset) is file
     ]
     return _filter_targets(
         request, tables + (_list_studies(files, ("all",)) if request.all else [])
@@ -69,19 +76,21 @@ def _list_targets(request: Request) -> list[_Target]:
 
 
 def _get_default_name(source: TableSource) -> str:
+    """Return the default data set name for `source`: the file's stem, or "frame"."""
     if is_frame(source):
         return "frame"
     return (source.with_suffix("") if source.suffix.lower() in _ARCHIVE_SUFFIXES else source).stem
 
 
 def _list_table_datasets(experiment: Experiment) -> list[str]:
-    """Synthetic data that serves a study has no table."""
+    """Return the data sets of `experiment`, except synthetic ones that only serve a study."""
     studied = {name for study in experiment.studies.values() for name in study.datasets}
     specs = experiment.datasets.items()
     return [name for name, spec in specs if name in CATALOGUE or spec.train or name not in studied]
 
 
 def _list_studies(files: list[ExperimentFile], requested: tuple[str, ...]) -> list[_Target]:
+    """Return a target for each data set of the `requested` studies in `files`."""
     known = [name for file in files for name in file.experiment.studies]
     for name in requested:
         if name not in [*map(str.lower, known), "all"]:
@@ -96,6 +105,7 @@ def _list_studies(files: list[ExperimentFile], requested: tuple[str, ...]) -> li
 
 
 def _filter_targets(request: Request, targets: list[_Target]) -> list[_Target]:
+    """Return those of `targets` whose data set `request` names. By default, that is all of them."""
     if not targets:
         raise UsageError(
             f"{request.experiment} names no data. Add [datasets.NAME], or give --train."

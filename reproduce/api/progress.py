@@ -8,10 +8,12 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from reproduce.experiment.running.task_queue import Batch
 
-_LOG_INTERVAL = 15  # seconds
+_LOG_INTERVAL = 15  # Without a terminal, a line is printed at most once in this many seconds.
 
 
 class RunProgress(Progress):
+    """A display of the progress through `batches`, which prints nothing if `quiet`."""
+
     def __init__(self, batches: list[Batch], quiet: bool) -> None:
         console = Console(
             stderr=True, quiet=quiet, markup=False, highlight=False, emoji=False, soft_wrap=True
@@ -25,11 +27,11 @@ class RunProgress(Progress):
         self.start_time, self.next_line_time = time.monotonic(), 0.0
 
     def stop(self) -> None:
-        if not self.disable:  # rich 13 would print an empty line
+        if not self.disable:  # With the bar disabled, rich 13 would print an empty line.
             super().stop()
 
     def record_batch(self, batch: Batch) -> None:
-        """Count a finished batch, and estimate the time that is left."""
+        """Count `batch` as finished, and update the estimate of the remaining time."""
         self.n_done, self.cost_done = self.n_done + len(batch.tasks), self.cost_done + batch.cost
         now = time.monotonic()
         seconds = (now - self.start_time) * max(self.cost - self.cost_done, 0) / self.cost_done

@@ -1,4 +1,7 @@
-"""The command line. A command imports the numerical libraries only when it runs: they take 2 s."""
+"""The command-line interface.
+
+Each command imports the numerical libraries only when it runs, because they are slow to import.
+"""
 
 import sys
 from typing import Any
@@ -16,6 +19,8 @@ from reproduce.garbage_collection import reduce_garbage_collection
 
 
 class _OneLineErrors(click.Group):
+    """A command group that prints each expected error as one line, without a traceback."""
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -29,7 +29,7 @@ STANDARD_OUTPUT = Path("-")
 
 
 class _UserPath(click.Path):
-    """Expands `~`, which the shell leaves alone in `--option=~/file`."""
+    """A path parameter that expands `~`, because the shell does not in `--option=~/file`."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         return super().convert(str(expand_path(value)), param, ctx)
@@ -41,6 +41,7 @@ OUTPUT_FILE = _UserPath(dir_okay=False, readable=False, allow_dash=True, path_ty
 
 
 def write_output(path: Path, content: bytes) -> None:
+    """Write `content` atomically to `path`, or to standard output if `path` is "-"."""
     if path == STANDARD_OUTPUT:
         click.echo(content, nl=False)
     else:
@@ -48,6 +49,7 @@ def write_output(path: Path, content: bytes) -> None:
 
 
 def _make_directory_option(name: str, purpose: str) -> Callable[[Command], Command]:
+    """Return the option `--NAME-dir` for `name`, with `purpose` as its help text."""
     return click.option(
         f"--{name}-dir",
         type=DIRECTORY,
@@ -64,7 +66,7 @@ results_dir = _make_directory_option("results", "Where results are kept.")
 
 
 def combine_options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
-    """Combine options into one decorator, in the order in which --help lists them."""
+    """Return one decorator that applies `decorators`, so that --help lists them in that order."""
 
     def apply_options(command: Command) -> Command:
         for decorator in reversed(decorators):
@@ -79,7 +81,10 @@ def _complete_dataset(ctx: click.Context, param: click.Parameter, prefix: str) -
 
 
 def add_struct_options(struct: type[FileOptions]) -> Callable[[Command], Command]:
-    """Add a command-line option for each field of `struct`. The file layout's come last."""
+    """Return a decorator that adds a command-line option for each field of `struct`.
+
+    The options that describe a file's layout are listed last.
+    """
     types: dict[object, Any] = {parse_source: INPUT_FILE, parse_row_number: click.IntRange(0)}
     options, decorators = struct.get_options(), []
     layout, table = FileOptions.__struct_fields__, TableOptions.__struct_fields__
@@ -89,7 +94,8 @@ def add_struct_options(struct: type[FileOptions]) -> Callable[[Command], Command
         decorator = click.option(
             *map(format_flag, filter(None, [name, option.alias])),
             type=click.Choice(option.choices, False) if option.choices else types.get(option.parse),
-            is_flag=option.parse is parse_flag or None,  # False would make a value optional
+            # Click would take is_flag=False to mean that the option's value is optional.
+            is_flag=option.parse is parse_flag or None,
             multiple=is_repeatable,
             metavar=option.metavar,
             help=option.help + " Repeatable." * is_repeatable,
@@ -100,7 +106,10 @@ def add_struct_options(struct: type[FileOptions]) -> Callable[[Command], Command
 
 
 def add_query_options(command: Command) -> Command:
-    """Add the options that select stored runs. The command gets a `store` and a `query`."""
+    """Return `command` with the options that select stored runs.
+
+    `command` receives their values as the arguments `store` and `query`.
+    """
 
     @click.option("--dataset", metavar="LIST", help="Built-in data sets, or the names of yours.")
     @click.option("--run", "runs", metavar="ID", multiple=True, help="As `reproduce runs` lists.")
@@ -118,7 +127,7 @@ def add_query_options(command: Command) -> Command:
         results_dir: Path,
         **arguments: object,
     ) -> None:
-        # Built-in names may come in any case, as in `run`; users' names are kept as they are.
+        # Built-in names are case-insensitive, as in `run`. Users' names are case-sensitive.
         if dataset:
             names = (
                 name.lower().strip() if find_paper(name.lower().strip()) else name

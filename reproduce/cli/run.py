@@ -1,4 +1,4 @@
-"""The command that fits and scores methods. `reproduce.run` does its work."""
+"""The `run` command, which passes its options to `reproduce.run`."""
 
 from typing import Any
 

@@ -77,7 +77,8 @@ def table(
         sections = make_merged_sections(results, compare)
     else:
         sections = make_run_sections(results, compare)
-        if name:  # a paper's table comes from the paper's run, whatever was tried since
+        # A paper's table comes from the unchanged run, even if a changed run is more recent.
+        if name:
             reference = select_reference(r for r in stored if r.run.experiment.tables)
             published = make_run_sections(reference, compare)
             sections = published if _find_tables(published, name) else sections
@@ -108,6 +109,7 @@ def table(
 
 
 def _make_rank_section(results: list[CVResult]) -> Section:
+    """Return the section that ranks the pipelines in `results` across data sets."""
     from reproduce.reporting.tables.ranks import make_rank_section
     from reproduce.results.ranking import rank_pipelines
 
@@ -123,6 +125,7 @@ def _make_rank_section(results: list[CVResult]) -> Section:
 
 
 def _select_study_sections(results: list[CVResult], study: str, compare: bool) -> list[Section]:
+    """Return the sections of `study` in `results`, with the paper's errors if `compare`."""
     if matches := [r for r in results if r.study and study in (r.study.lower(), "all")]:
         return make_study_sections(matches, compare)
     known = [name for paper in list_builtin_papers() for name in paper.experiment.studies]
@@ -133,13 +136,14 @@ def _select_study_sections(results: list[CVResult], study: str, compare: bool) -
 
 
 def _find_tables(sections: list[Section], name: str) -> list[tuple[Table, Section]]:
+    """Return each table in `sections` whose name or number is `name`, with its section."""
     return [
         (t, section) for section in sections for t in section.tables if name in (t.name, t.number)
     ]
 
 
 def _select_table(sections: list[Section], name: str) -> tuple[Table, list[Note]]:
-    """Return the table with this name or number, and the notes that explain its marks."""
+    """Return the one table in `sections` called `name`, and the notes that explain its marks."""
     matches = _find_tables(sections, name)
     if len(matches) != 1:
         stored = [table for section in sections for table in section.tables]

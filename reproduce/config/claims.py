@@ -22,24 +22,27 @@ CLAIM_KEYS: dict[str, tuple[str, ...]] = dict.fromkeys(
 
 
 class Claim(Struct, frozen=True, kw_only=True):
-    """A statement of a paper, which papers/claims.py checks as its `kind` says."""
+    """A statement from a paper. Its `kind` selects the check in papers/claims.py."""
 
     kind: str
     text: str
-    criterion: str  # may name the claim's other keys in braces
-    datasets: tuple[str, ...] = ()  # by default, those of the study
-    study: str | None = None  # None: the claim is about the tables
-    may_hold_partly: bool = False  # whether holding on only some data sets counts as "partly"
+    criterion: str  # It may refer to the claim's other keys in braces, as in {factor}.
+    datasets: tuple[str, ...] = ()  # The default is every data set of the study or experiment.
+    study: str | None = None  # None means that the claim is about the main tables.
+    # If True, a claim that holds on only some data sets has the status "partly".
+    may_hold_partly: bool = False
 
     reducer: str = ""
     baselines: tuple[str, ...] = field(default=(), name="rivals")
     classifiers: tuple[str, ...] = ()
-    dims: tuple[int, ...] | None = None  # None: the data set's
-    setting: str = ""  # the "method.parameter" that the study varies
-    better: object = None  # two values of `setting`
+    dims: tuple[int, ...] | None = None  # None means the data set's dimensions.
+    setting: str = ""  # This is the "method.parameter" that the study varies.
+    better: object = None  # `better` and `worse` are two values of `setting`.
     worse: object = None
-    angles: dict[str, tuple[float, ...]] = {}  # by reducer: one for each of its results, in order
-    exponents: dict[str, float] = {}  # by reducer: of the sample count, in its gradient's cost
+    # For each reducer, the expected angle in degrees of each of its results, in order.
+    angles: dict[str, tuple[float, ...]] = {}
+    # For each reducer, the exponent of the sample count in the cost of its gradient.
+    exponents: dict[str, float] = {}
     within: float = 0
     factor: float = 1
     at_most: float = 0

@@ -20,7 +20,7 @@ PAPER = "paper"
 
 
 class ConfigError(UsageError):
-    """An invalid key or value. A caller that knows the file adds its name."""
+    """An invalid key or value in an experiment. The caller adds the file's name to the message."""
 
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f"{key.lstrip('.')}: {problem}" if key else problem)
@@ -29,7 +29,10 @@ class ConfigError(UsageError):
 def validate_choice(
     key: str, value: object, choices: Collection[object], noun: str, suffix: str = ""
 ) -> None:
-    """Raise ConfigError, listing the choices, unless `value` is one of them."""
+    """Raise ConfigError for `key` unless `value` is one of `choices`.
+
+    The message calls the value a `noun`, and lists the choices followed by `suffix`.
+    """
     if value not in list(choices):
         listing = ", ".join(map(str, choices))
         hint = f"Choose from {listing}{suffix}." if listing else "There is none to choose from."
@@ -38,6 +41,10 @@ def validate_choice(
 
 @cache
 def parse_experiment(text: str, file_name: str) -> Experiment:
+    """Return the experiment in the TOML `text`.
+
+    If it is invalid, raise a UsageError that names `file_name`.
+    """
     try:
         content = tomllib.loads(text)
         _validate_value(content, inspect.type_info(Experiment), "")
@@ -69,6 +76,7 @@ def _validate_value(value: object, expected: inspect.Type, key: str) -> None:
 
 
 def _validate_table(table: dict[str, Any], expected: inspect.StructType, key: str) -> None:
+    """Raise ConfigError for `key` if the TOML `table` does not match the struct `expected`."""
     types = {field.encode_name: field.type for field in expected.fields}
     required = {field.encode_name for field in expected.fields if field.required}
     if expected.cls is Claim:
@@ -95,9 +103,9 @@ def _validate_table(table: dict[str, Any], expected: inspect.StructType, key: st
 class ExperimentFile:
     """An experiment's name and TOML text, and the path of its file."""
 
-    name: str  # the name of a built-in experiment, or of the user's file
+    name: str  # This is the name of a built-in experiment, or of the user's file.
     text: str
-    path: Path | None = None  # None for a built-in one
+    path: Path | None = None  # A built-in experiment has no path.
 
     @property
     def experiment(self) -> Experiment:
@@ -111,25 +119,26 @@ class ExperimentFile:
 
 @cache
 def load_builtin_experiments() -> dict[str, ExperimentFile]:
+    """Return the built-in experiment files by name."""
     paths = sorted(Path(__file__).parent.glob("experiments/*.toml"))
     sources = (ExperimentFile(name=path.stem, text=path.read_text("utf-8")) for path in paths)
     return {source.name: source for source in sources}
 
 
 def list_builtin_papers() -> list[ExperimentFile]:
-    """List the built-in experiments that reproduce a paper."""
+    """Return the built-in experiments that reproduce a paper."""
     return [source for source in load_builtin_experiments().values() if source.protocol == PAPER]
 
 
 def find_paper(dataset: str) -> ExperimentFile | None:
-    """Return the built-in paper that `--dataset` runs by default."""
+    """Return the first built-in paper that uses `dataset`, or None if no paper does."""
     return next(
         (paper for paper in list_builtin_papers() if dataset in paper.experiment.datasets), None
     )
 
 
 def open_experiment(name_or_path: str) -> ExperimentFile:
-    """Open a built-in experiment by its name, or the user's by its path."""
+    """Return the built-in experiment named `name_or_path`, or else the file at that path."""
     if name_or_path in load_builtin_experiments():
         return load_builtin_experiments()[name_or_path]
     path = expand_path(name_or_path)
@@ -142,5 +151,5 @@ def open_experiment(name_or_path: str) -> ExperimentFile:
             f"cannot read {path}: {error.strerror}. "
             f"Give a TOML file, or one of {', '.join(load_builtin_experiments())}."
         ) from error
-    # With its suffix, the name cannot be taken for a built-in experiment's.
+    # The suffix distinguishes the name from that of a built-in experiment.
     return ExperimentFile(name=f"{path.stem}.toml", text=text, path=path)

@@ -1,4 +1,4 @@
-"""What an experiment file may say. docs/experiment-files.md describes each key."""
+"""The schema of an experiment file. docs/experiment-files.md describes each key."""
 
 from typing import Literal
 
@@ -9,42 +9,45 @@ from reproduce.model_selection.protocol import Count, CVSpec, Protocol, TestSche
 from reproduce.model_selection.task import ParamGrid, Params, expand_grid
 from reproduce.options import TableOptions
 
-NO_REDUCER = "none"  # the name of the reducer that keeps all features
-DEFAULT_VALUE = "default"  # among the values in `vary`: leave the parameter as it is
+NO_REDUCER = "none"  # This reducer name means that all features are kept.
+DEFAULT_VALUE = "default"  # As a value in `vary`, this leaves the parameter unchanged.
 
 Names = tuple[str, ...]
 Dims = tuple[Count, ...] | Literal["auto", "classes", "few", "simplex"]
 MetricName = Literal["auto", "error", "balanced"]
-# By method and parameter. A list is a grid, and a table gives values by nearest dimension.
+# Values by method name and parameter name. A list is a grid to search. A TOML table maps dimensions
+# to values, and the nearest dimension applies.
 Settings = dict[str, dict[str, object]]
-# By classifier, reducer and dimension.
+# A paper's numbers, indexed by classifier, reducer and dimension.
 PublishedFigures = dict[str, dict[str, dict[Count, float]]]
 
 
 class CustomEstimator(Struct, frozen=True, kw_only=True):
-    build: str  # "module:name" of a class, or of a function that returns an estimator
+    # The import path, "module:name", of a class or of a function that returns an estimator.
+    build: str
     title: str | None = None
     dim_parameter: str = "n_components"
 
 
 class Block(Struct, frozen=True, kw_only=True):
-    """Reducers × dimensions × classifiers that share their settings."""
+    """All combinations of some reducers, dimensions and classifiers, which share their settings."""
 
     reducers: Names
     classifiers: Names
-    dims: Dims | None = None  # by default, the data set's dimensions
-    datasets: Names | None = None  # by default, all data sets but those in `skip`
+    dims: Dims | None = None  # The default is the data set's dimensions.
+    datasets: Names | None = None  # The default is every data set that is not in `skip`.
     skip: Names = ()
-    # A narrower table gets these reducers only on request. With infinity, every table does.
+    # On data with fewer features than this, these reducers run only if they are requested. With
+    # infinity, they always have to be requested.
     min_columns: int | float = 0
     settings: Settings = {}
-    apart: str | None = None  # the reason why these reducers are not compared with the others
-    joint: str | None = None  # the classifier that these reducers train jointly
-    vary: ParamGrid = {}  # each combination of these values adds a row to the table
+    apart: str | None = None  # This says why these reducers are not compared with the others.
+    joint: str | None = None  # These reducers are trained jointly with this classifier.
+    vary: ParamGrid = {}  # Each combination of these values adds a row to the table.
 
     @property
     def variants(self) -> list[Params]:
-        """The values that distinguish each row. The row with none has the published figures."""
+        """The parameter values of each row. Published errors apply to the row that has none."""
         return [
             {name: value for name, value in variant.items() if value != DEFAULT_VALUE}
             for variant in expand_grid(self.vary)
@@ -63,8 +66,9 @@ class StudyBlock(Struct, frozen=True, kw_only=True):
     dims: Dims | None = None
     settings: Settings = {}
     vary: ParamGrid = {}
-    timed: bool = False  # durations are results, so nothing else may run meanwhile
-    separate: bool = False  # fit the table's `joint` classifier after the reducer, like any other
+    timed: bool = False  # If True, durations are measured, so no other task runs concurrently.
+    # If True, the `joint` classifier is fitted after the reducer, like any other classifier.
+    separate: bool = False
 
 
 class Study(Struct, frozen=True, kw_only=True):
@@ -77,9 +81,10 @@ class Study(Struct, frozen=True, kw_only=True):
 
 
 class DatasetSpec(TableOptions, frozen=True, kw_only=True):
-    """A built-in data set or, given `train`, the author's own files."""
+    """The settings of a built-in data set or, if `train` is given, of the user's files."""
 
-    train: str | None = None  # this path and the next two are relative to the experiment file
+    # The paths `train`, `test` and `samples` are relative to the experiment file.
+    train: str | None = None
     test: str | None = None
     samples: str | None = None
     scale: bool = True
@@ -90,14 +95,15 @@ class DatasetSpec(TableOptions, frozen=True, kw_only=True):
     metric: MetricName | None = None
     settings: Settings = {}
 
-    compare_with: str | None = None  # a built-in paper, whose figures stand in for the next three
+    # The name of a built-in paper, whose numbers replace the three `published` fields.
+    compare_with: str | None = None
     published: PublishedFigures = {}
     published_deviation: PublishedFigures = {}
     published_basis: PublishedFigures = {}
 
 
 class PaperTable(Struct, frozen=True, kw_only=True):
-    """One of a paper's own tables."""
+    """A table as it appears in the paper."""
 
     label: str
     caption: str
@@ -111,7 +117,7 @@ class Cause(Struct, frozen=True, kw_only=True):
 
     title: str
     text: str
-    study: str | None = None  # the study that gives the evidence
+    study: str | None = None  # This study provides the evidence for the explanation.
     datasets: Names | None = None
     reducers: Names | None = None
     dims: tuple[Count, ...] | None = None
@@ -122,7 +128,7 @@ class Cause(Struct, frozen=True, kw_only=True):
 class Experiment(Struct, frozen=True, kw_only=True):
     title: str
     authors: str = ""
-    method: str | None = None  # the reducer that the paper proposes
+    method: str | None = None  # This is the reducer that the paper proposes.
 
     datasets: dict[str, DatasetSpec] = {}
     methods: dict[str, CustomEstimator] = {}
@@ -130,11 +136,12 @@ class Experiment(Struct, frozen=True, kw_only=True):
     settings: Settings = {}
     split: CVSpec = CVSpec()
     metric: MetricName = "auto"
-    # Its loss selects the reducers' hyperparameters. By default, each configuration uses its own.
+    # This classifier's validation loss selects the reducers' hyperparameters. By default, each
+    # configuration uses its own classifier.
     tuning_classifier: str | None = field(default=None, name="judge")
     chosen_on_test: Names = ()
     recommend: bool = False
-    # Its score plot comes first if the recommended model has no reducer.
+    # This reducer's score plot comes first if the recommended model has no reducer.
     plot_reducer: str | None = field(default=None, name="picture")
     studies: dict[str, Study] = {}
 
@@ -145,10 +152,11 @@ class Experiment(Struct, frozen=True, kw_only=True):
     causes: tuple[Cause, ...] = ()
 
     def get_dataset(self, dataset: str) -> DatasetSpec:
-        """Return what the experiment says of a data set, or the defaults if it says nothing."""
+        """Return the settings of `dataset`, or the defaults if the experiment does not list it."""
         return self.datasets.get(dataset, DatasetSpec())
 
     def get_cv(self, dataset: str) -> CVSpec:
+        """Return the cross-validation settings of `dataset`, which default to the experiment's."""
         return self.get_dataset(dataset).split or self.split
 
     def make_protocol(
@@ -159,6 +167,7 @@ class Experiment(Struct, frozen=True, kw_only=True):
         return protocol.with_model_selection() if self.recommend and is_candidate else protocol
 
     def get_blocks(self, dataset: str) -> list[Block]:
+        """Return the blocks that apply to `dataset`."""
         return [block for block in self.blocks if block.has_dataset(dataset)]
 
     @property

@@ -30,15 +30,9 @@ from reproduce.options import (
 )
 from reproduce.stats.estimates import BALANCED, ERROR
 
-DEGREE = "ist.degree"  # the parameter whose grid `degrees` gives
-_CHANGE_OPTIONS = (
-    "set",
-    "vary",
-    "degrees",
-    "metric",
-    "no_scale",
-    "normalize",
-)  # each makes a separate run
+DEGREE = "ist.degree"  # The option `degrees` gives the grid of this parameter.
+# A request that sets any of these options is stored as a separate run.
+_CHANGE_OPTIONS = "set", "vary", "degrees", "metric", "no_scale", "normalize"
 _TABLE_OPTIONS = "name", "no_scale", "normalize", "positive", "permutations"
 _MAX_PERMUTATIONS = 100_000
 _GRID_METAVAR = "METHOD.PARAMETER=VALUES"
@@ -56,7 +50,7 @@ def _parse_count(value: object) -> int:
 
 
 class Request(TableOptions, frozen=True, kw_only=True):
-    """The options of `reproduce run`. Where one is empty, the experiment decides."""
+    """The options of `reproduce run`. An empty option takes its value from the experiment."""
 
     name: Annotated[Text, Option("A name for your data. Default: the training file's stem.")] = None
     all: Annotated[bool, Option("Every table and study of both papers.", parse=parse_flag)] = False
@@ -107,7 +101,7 @@ class Request(TableOptions, frozen=True, kw_only=True):
 
     @property
     def custom_estimator_arguments(self) -> Texts:
-        """The arguments that add estimators by their import paths."""
+        """The command-line arguments that add custom estimators by their import paths."""
         by_option = {"reducers": self.reducers, "classifiers": self.classifiers}
         return _format_arguments(
             {k: tuple(sorted(n for n in names if ":" in n)) for k, names in by_option.items()}
@@ -119,7 +113,7 @@ class Request(TableOptions, frozen=True, kw_only=True):
         return _format_arguments({name: getattr(self, name) for name in _CHANGE_OPTIONS})
 
     def format_command(self) -> str:
-        """Return the command that makes this request or, for a data frame, the Python call."""
+        """Return the command line of this request or, if it has a data frame, the Python call."""
         defaults = asdict(Request())
         frames = [name for name in SOURCE_OPTIONS if is_frame(getattr(self, name))]
         values = {k: v for k, v in asdict(self).items() if k in frames or v != defaults[k]}
@@ -163,13 +157,14 @@ class Request(TableOptions, frozen=True, kw_only=True):
                 raise UsageError("studies follow their paper's protocol. Leave out --protocol.")
 
     def _reject_options(self, names: Iterable[str], reason: str) -> None:
+        """Raise UsageError, with `reason`, if any of the options in `names` is set."""
         for name in names:
             if is_frame(value := getattr(self, name)) or value:
                 raise UsageError(f"{format_flag(name)} {reason}.")
 
 
 def _format_arguments(values: Mapping[str, object]) -> Texts:
-    """Return the command-line arguments that give these options."""
+    """Return the command-line arguments that set the options to `values`."""
     arguments = []
     for name, value in values.items():
         flag = format_flag(name)
@@ -178,7 +173,8 @@ def _format_arguments(values: Mapping[str, object]) -> Texts:
         elif isinstance(value, dict):
             arguments += [f"{flag}={key}={_format_values(items)}" for key, items in value.items()]
         elif isinstance(value, tuple) and name in TableOptions.__struct_fields__:
-            arguments += [f"{flag}={text}" for text in value]  # a column's name may have a comma
+            # The option is repeated, because a column name may contain a comma.
+            arguments += [f"{flag}={text}" for text in value]
         elif isinstance(value, tuple):
             arguments += [f"{flag}={','.join(map(str, value))}"] if value else []
         elif value is not None and value is not False:
@@ -187,7 +183,7 @@ def _format_arguments(values: Mapping[str, object]) -> Texts:
 
 
 def _format_values(values: tuple[object, ...]) -> str:
-    """Write a parameter's values so that `--set` parses the same ones."""
+    """Return `values` as text that `--set` parses back to the same values."""
     text = ",".join(
         str(value).lower() if isinstance(value, bool) else str(value) for value in values
     )

@@ -1,1 +1,1 @@
-"""The evaluator's client for published experiments: their runs, published errors and claims."""
+"""The reproduction of published experiments: their runs, published errors and claims."""

@@ -42,10 +42,12 @@ class Finding:
     """The outcome of checking one claim."""
 
     claim: Claim
-    by_dataset: dict[str, list[Comparison]]  # by the title of each data set that has some
-    n_datasets: int  # that the claim is about, whatever the query allows
-    missing: list[str]  # the data sets that lack a result
-    commands: list[str]  # compute those results
+    # The keys are the titles of the data sets that have comparisons.
+    by_dataset: dict[str, list[Comparison]]
+    # This counts all of the claim's data sets, including those that the query excludes.
+    n_datasets: int
+    missing: list[str]  # These data sets lack a result that the claim needs.
+    commands: list[str]  # These commands compute the missing results.
     used: list[CVResult]
 
     @property
@@ -59,6 +61,7 @@ class Finding:
         return [comparison for group in self.by_dataset.values() for comparison in group]
 
     def _list_datasets(self, holds: bool) -> list[str]:
+        """Return the titles of the data sets where the claim holds or, unless `holds`, fails."""
         return [k for k, group in self.by_dataset.items() if all(c.holds for c in group) == holds]
 
     @property
@@ -71,7 +74,7 @@ class Finding:
                 NOT_RUN if self.missing else HOLDS if 2 * sum(outcomes) > len(outcomes) else FAILS
             )
         if self.claim.may_hold_partly and not all(outcomes):
-            # Its parts are its data sets or, if it has only one, its comparisons.
+            # A claim's parts are its data sets or, if it has only one data set, its comparisons.
             holds_in_part = self._list_datasets(True) if self.n_datasets > 1 else any(outcomes)
             return PARTLY if holds_in_part else NOT_RUN if self.missing else FAILS
         # One failed comparison decides a claim, even while others are missing.
@@ -106,7 +109,7 @@ class Assessment:
     """One paper's findings and verdicts, on the data sets that `query` allows."""
 
     file: ExperimentFile
-    results: list[CVResult]  # of its tables and studies
+    results: list[CVResult]  # These are the results of the paper's tables and studies.
     query: RunQuery
 
     @property
@@ -117,7 +120,7 @@ class Assessment:
 
     @property
     def run_names(self) -> str:
-        """The runs that the verdicts rest on, in words."""
+        """The names of the runs from which the verdicts were computed."""
         studies = {None, *(finding.claim.study for finding in self.findings)}
         return format_run_names([result for result in self.results if result.study in studies])
 
@@ -133,7 +136,10 @@ class Assessment:
 
     @cached_property
     def verdict_counts(self) -> dict[str, dict[str, int]]:
-        """The verdicts of all published errors, and of the proposed method's, under a title."""
+        """The number of results with each verdict, for each of two sets of published errors.
+
+        The key "published" has all of them, and the proposed method's title has that method's.
+        """
         experiment, counts = self.file.experiment, {}
         published = [
             name for dataset in self._table_datasets for name in self._list_published(dataset)
@@ -184,6 +190,7 @@ class Assessment:
         return " ".join(filter(None, sentences))
 
     def _format_conclusion(self, statuses: Counter[str]) -> str:
+        """Return one sentence on whether the paper holds, from the counts of claim `statuses`."""
         if statuses[FAILS] or statuses[PARTLY]:
             return (
                 "It holds in part." if statuses[HOLDS] or statuses[PARTLY] else "It does not hold."
@@ -203,17 +210,19 @@ class Assessment:
         return [] if is_holdout else self._filter_datasets(self.file.experiment.datasets)
 
     def _list_all_datasets(self, claim: Claim) -> list[str]:
+        """Return the data sets that `claim` is about, regardless of the query."""
         experiment = self.file.experiment
         scope = experiment.studies[claim.study] if claim.study else experiment
         return list(claim.datasets or scope.datasets)
 
     def _get_claim_datasets(self, claim: Claim) -> list[str]:
+        """Return the data sets that `claim` is about and that the query allows."""
         if claim.study and self.query.protocol == HOLDOUT:
             return []
         return self._filter_datasets(self._list_all_datasets(claim))
 
     def _list_published(self, dataset: str) -> list[str]:
-        """List the reducer of each error that the paper publishes for this data set."""
+        """Return the reducer's name for each error that the paper publishes on `dataset`."""
         tables = self.file.experiment.get_dataset(dataset).published.values()
         return [reducer for table in tables for reducer, by_dim in table.items() for _ in by_dim]
 
@@ -221,6 +230,7 @@ class Assessment:
         return [result for result in filter_study(self.results, study) if result.dataset == dataset]
 
     def _format_command(self, dataset: str, study: str | None) -> str:
+        """Return the command that computes `study` or, if that is None, the table of `dataset`."""
         stored = self._get_results(dataset, study)
         seeds = stored[0].run.seeds if stored else (self.query.seed or 0,)
         arguments = ["--study", study] if study else ["--dataset", dataset]
@@ -233,6 +243,7 @@ class Assessment:
         return shlex.join(["reproduce", "run", *arguments])
 
     def _check_claim(self, claim: Claim) -> Finding:
+        """Return the outcome of checking `claim` on each of its data sets."""
         by_dataset, missing, used = dict[str, list[Comparison]](), [], []
         for dataset in self._get_claim_datasets(claim):
             evidence = Evidence(self._get_results(dataset, claim.study))
@@ -254,7 +265,10 @@ class Assessment:
 
 
 def assess_papers(results: list[CVResult], query: RunQuery) -> Iterator[Assessment]:
-    """Assess the built-in papers, and users' own that were run. `results` come latest first."""
+    """Yield an assessment of each paper that `query` allows, given `results`, latest first.
+
+    The papers are the built-in ones, and the user's experiment files that have results.
+    """
     runs = (result.run for result in reversed(results))
     user_files = {run.experiment_name: run.experiment_file for run in runs if run.experiment_text}
     for file in [*list_builtin_papers(), *user_files.values()]:

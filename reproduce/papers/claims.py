@@ -1,4 +1,8 @@
-"""The check of each kind of claim. Its methods and thresholds come from the experiment file."""
+"""The check of each kind of claim.
+
+A check takes a `claim`, which has the methods and thresholds from the experiment file, and the
+`evidence` of one data set. It yields comparisons, or raises MissingResultError.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -30,16 +34,17 @@ class MissingResultError(Exception):
 
 
 class Comparison(NamedTuple):
-    """One part of a claim, with its figures."""
+    """One comparison that a claim requires, with a description that has its numbers."""
 
     holds: bool
     text: str
-    holds_in_paper: bool | None = None  # by the published errors, if the check compares those
+    # Whether it holds for the published errors, or None if the check does not compare those.
+    holds_in_paper: bool | None = None
 
 
 @dataclass
 class Evidence:
-    """The results of one data set's table or study. It records those that a check has read."""
+    """The `stored` results of one data set's table or study. `used` has those that a check read."""
 
     stored: list[CVResult]
     used: list[CVResult] = field(default_factory=list)
@@ -51,19 +56,22 @@ class Evidence:
         return self.stored[0].run
 
     def find_results(self, reducer: str, dim: int) -> list[CVResult]:
+        """Return the results of `reducer` at `dim`. An unreduced result matches any dimension."""
         return [
             r for r in self.stored if r.reducer == reducer and (r.dim == dim or not r.is_reduced)
         ]
 
     def require_result(self, reducer: str, dim: int, classifier: str) -> CVResult:
+        """Return the finished result of `reducer`, `dim` and `classifier`."""
         matches = [r for r in self.find_results(reducer, dim) if r.classifier == classifier]
         return self._require_done(matches)[0]
 
     def require_all(self) -> list[CVResult]:
+        """Return all results that are defined. Raise MissingResultError unless all are finished."""
         return self._require_done([result for result in self.stored if result.status != UNDEFINED])
 
     def require_series(self, param: str) -> list[CVResult]:
-        """Return a study's results, by ascending value of the parameter that it varies."""
+        """Return the finished results that vary `param`, in ascending order of its value."""
         results = [result for result in self.require_all() if param in result.variant]
         if len(results) < 2:
             raise MissingResultError
@@ -81,10 +89,12 @@ def _describe_error(result: CVResult) -> str:
 
 
 def _compute_p_lower(result: CVResult, other: CVResult) -> float:
+    """Return the one-sided p-value of a paired test that `result` has less error than `other`."""
     return result.losses.compute_p_lower(other.losses)
 
 
 def _get_dims(claim: Claim, evidence: Evidence) -> Sequence[int]:
+    """Return the dimensions that `claim` names, or else those of the data set in `evidence`."""
     dims = claim.dims or evidence.run.experiment.get_dataset(evidence.run.dataset).dims
     stored = {result.dim for result in evidence.stored if result.reducer == claim.reducer}
     if not (isinstance(dims, tuple) or stored):
@@ -95,7 +105,10 @@ def _get_dims(claim: Claim, evidence: Evidence) -> Sequence[int]:
 def _iter_pairs(
     claim: Claim, evidence: Evidence, *classifiers: str
 ) -> Iterator[tuple[CVResult, list[CVResult]]]:
-    """Yield each result of the claim's reducer, with the baselines defined at its dimension."""
+    """Yield each result of `claim.reducer` in `evidence`, with the baselines at its dimension.
+
+    `classifiers` defaults to `claim.classifiers`.
+    """
     for classifier, dim in product(classifiers or claim.classifiers, _get_dims(claim, evidence)):
         baselines = [
             evidence.require_result(name, dim, classifier)
@@ -107,6 +120,7 @@ def _iter_pairs(
 
 
 def _check_beats(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
+    """Check that the reducer's error is significantly lower than every baseline's."""
     for result, baselines in _iter_pairs(claim, evidence):
         p_values = [_compute_p_lower(result, baseline) for baseline in baselines]
         against = join_with_and(
@@ -126,7 +140,7 @@ def _get_published_pair(result: CVResult, baselines: list[CVResult]) -> tuple[fl
 
 
 def _check_majority(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
-    """Yield a comparison for each case. The assessment counts them over all data sets."""
+    """Compare each error with the best baseline's. `Finding` counts these over all data sets."""
     for result, baselines in _iter_pairs(claim, evidence):
         best = find_lowest_error(baselines)
         text = f"{_describe_error(result)} against {best.reducer_title} {best.estimate.value:.2f}"
@@ -142,6 +156,7 @@ def _check_majority(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
 
 
 def _check_gains(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
+    """Check that the gain over the best baseline is significant and reaches the paper's."""
     for result, baselines in _iter_pairs(claim, evidence):
         best = find_lowest_error(baselines)
         gain, margin = result.losses.compute_relative_gain(best.losses)
@@ -155,6 +170,7 @@ def _check_gains(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
 
 
 def _check_lead_fades(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
+    """Check that the lead over the baselines is significantly greatest at the first dimension."""
     for classifier in claim.classifiers:
         pairs = list(_iter_pairs(claim, evidence, classifier))
         leads = [find_lowest_error(baselines).losses - result.losses for result, baselines in pairs]
@@ -174,6 +190,7 @@ def _find_shared_values(lists: list[list[object]]) -> list[object]:
 
 
 def _check_shared_optimum(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
+    """Check that one value of `claim.setting` gives the lowest error for every classifier."""
     param = claim.setting
     for reducer, series in group_results(evidence.require_series(param), format_reducer).items():
         optima, minima, ties = [], [], []
@@ -192,6 +209,7 @@ def _check_shared_optimum(claim: Claim, evidence: Evidence) -> Iterator[Comparis
 
 
 def _check_directions(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
+    """Check that each projection's angle is within `claim.within` degrees of the paper's."""
     by_reducer = group_results(evidence.require_all(), lambda result: result.reducer)
     for reducer, angles in claim.angles.items():
         if len(by_reducer.get(reducer, [])) != len(angles):
@@ -204,7 +222,7 @@ def _check_directions(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
 
 
 def _iter_traces(evidence: Evidence, measure: str) -> Iterator[tuple[float, float, str]]:
-    """Yield the first value, the last value and a description of each trace."""
+    """Yield the first and last value of each trace of `measure`, and a description of it."""
     for result, (subset, title) in product(evidence.require_all(), _SUBSET_TITLES.items()):
         if not (values := result.get_trace(subset, measure)):
             raise MissingResultError
@@ -214,16 +232,19 @@ def _iter_traces(evidence: Evidence, measure: str) -> Iterator[tuple[float, floa
 
 
 def _check_collapses(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
+    """Check that the scatter shrinks by `claim.factor`, and ends at most at `claim.at_most`."""
     for first, last, text in _iter_traces(evidence, "scatter"):
         yield Comparison(last <= min(claim.at_most, first / claim.factor), text)
 
 
 def _check_simplex(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
+    """Check that the final irregularity of the class centroids is at most `claim.at_most`."""
     for _, last, text in _iter_traces(evidence, "irregularity"):
         yield Comparison(last <= claim.at_most, text)
 
 
 def _check_levels_off(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
+    """Check that the error falls until the dimension is n_classes - 1, and then stays level."""
     results = sorted(evidence.require_all(), key=lambda result: result.dim)
     plateau = [result for result in results if result.dim >= result.run.n_classes - 1]
     if not 1 < len(plateau) < len(results):
@@ -253,6 +274,7 @@ def _get_seconds(result: CVResult, action: str) -> float:
 
 
 def _check_trades_time(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
+    """Check that larger values of `claim.setting` lower the error and take more time."""
     results = evidence.require_series(claim.setting)
     p, name = _compute_p_lower(results[-1], results[0]), _describe_series(results, claim.setting)
     is_monotonic = all(_compute_p_lower(*pair) >= SIGNIFICANCE_LEVEL for pair in pairwise(results))
@@ -266,6 +288,7 @@ def _check_trades_time(claim: Claim, evidence: Evidence) -> Iterator[Comparison]
 
 
 def _check_speeds_up(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
+    """Check that the largest value of `claim.setting` makes fitting `claim.factor` times faster."""
     results = evidence.require_series(claim.setting)
     times = [_get_seconds(result, "fit") for result in results]
     yield Comparison(
@@ -276,7 +299,10 @@ def _check_speeds_up(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
 
 
 def _iter_contrasts(claim: Claim, evidence: Evidence) -> Iterator[tuple[CVResult, CVResult, str]]:
-    """Yield the results at `better` and at `worse` that differ in nothing else, and their name."""
+    """Yield each pair of results at `claim.better` and `claim.worse`, and the pair's name.
+
+    The two results are from `evidence`, and differ only in `claim.setting`.
+    """
 
     def format_pair_name(result: CVResult) -> str:
         fixed = [format_param(k, v) for k, v in result.variant.items() if k != claim.setting]
@@ -304,6 +330,7 @@ def _compare_errors(claim: Claim, better: CVResult, worse: CVResult, name: str) 
 
 
 def _check_improves(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
+    """Check that the error is significantly lower at `claim.better` than at `claim.worse`."""
     return (_compare_errors(claim, *contrast) for contrast in _iter_contrasts(claim, evidence))
 
 
@@ -314,7 +341,10 @@ def _require_metric(result: CVResult, name: str) -> float:
 
 
 def _check_overfits(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
-    """Require a lower training loss too: a failed optimization also raises the test error."""
+    """Check that `claim.worse` gives a higher test error and a lower training loss.
+
+    The training loss is checked because a failed optimization also raises the test error.
+    """
     for better, worse, name in _iter_contrasts(claim, evidence):
         errors = _compare_errors(claim, better, worse, name)
         better_loss, worse_loss = (_require_metric(result, "loss") for result in (better, worse))
@@ -325,9 +355,10 @@ def _check_overfits(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
 
 
 def _check_gradient_cost(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
-    """Estimate the exponent as the median log-log slope of all pairs of sizes (Theil-Sen).
+    """Check the exponent with which a gradient's duration grows with the number of samples.
 
-    Each duration is the minimum over a fit's evaluations, and the median discards an outlying one.
+    The exponent is the median log-log slope over all pairs of sizes (the Theil-Sen estimator). Each
+    duration is the minimum over a fit's evaluations, and the median discards an outlier.
     """
     for reducer, expected in claim.exponents.items():
         param = f"{reducer}.share"
@@ -352,7 +383,7 @@ def _check_gradient_cost(claim: Claim, evidence: Evidence) -> Iterator[Compariso
 
 
 def _check_faster(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
-    """Compare the times to fit and to predict, in a timed study."""
+    """Check that the reducer fits and predicts `claim.factor` times faster than each baseline."""
     results = evidence.require_all()
     proposed = [result for result in results if result.reducer == claim.reducer]
     baselines = [result for result in results if result.reducer in claim.baselines]

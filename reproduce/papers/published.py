@@ -1,4 +1,4 @@
-"""Comparing results with the errors that a paper published, and the runs that stand for it."""
+"""Comparing results with a paper's published errors, and selecting the runs to compare."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -18,19 +18,20 @@ class Published(NamedTuple):
     error: float | None = None
     std: float | None = None
     n_basis: float | None = None
-    difference: float | None = None  # our error minus the paper's
-    verdict: str | None = None  # only for the paper's own, unchanged run
-    cause: Cause | None = None  # the experiment's explanation of a difference
+    difference: float | None = None  # This is our error minus the paper's.
+    verdict: str | None = None  # Only an unchanged run of the paper's protocol has a verdict.
+    cause: Cause | None = None  # This is the experiment's explanation of the difference.
 
 
 def _is_extra_row(result: CVResult) -> bool:
-    """Whether a block's `vary` added it, beside the row that stands for the paper's."""
+    """Return whether a block's `vary` added `result` to the configurations of the paper."""
     blocks = [] if result.study else result.run.experiment.get_blocks(result.dataset)
     variants = (variant for block in blocks for variant in block.variants)
     return any(item in result.variant.items() for variant in variants for item in variant.items())
 
 
 def get_published(result: CVResult) -> Published:
+    """Return the paper's numbers for the configuration of `result`, and how `result` compares."""
     if _is_extra_row(result):
         return Published()
     run, dataset = result.run, result.run.experiment.get_dataset(result.dataset)
@@ -54,11 +55,13 @@ def get_published(result: CVResult) -> Published:
 
 
 def _look_up_figure(result: CVResult, figures: PublishedFigures) -> float | None:
+    """Return the number in `figures` for the configuration of `result`, or None."""
     by_dim = figures.get(result.classifier, {}).get(result.reducer, {})
     return by_dim.get(result.dim) if result.is_reduced else next(iter(by_dim.values()), None)
 
 
 def _find_cause(result: CVResult, verdict: str) -> Cause | None:
+    """Return the experiment's first cause that applies to `result` and `verdict`, or None."""
     values = result.dataset, result.reducer, result.dim, result.classifier
     for cause in result.run.experiment.causes:
         filters = zip(
@@ -72,30 +75,33 @@ def _find_cause(result: CVResult, verdict: str) -> Cause | None:
 
 
 def group_by_cause(results: Iterable[CVResult]) -> dict[Cause | None, list[CVResult]]:
-    """Group the results that differ from the paper by their cause."""
+    """Return those of `results` that differ from the paper, grouped by their cause."""
     differing = (result for result in results if get_published(result).verdict in (LOWER, HIGHER))
     return group_results(differing, lambda result: get_published(result).cause)
 
 
 def sort_as_published(results: Iterable[CVResult]) -> list[CVResult]:
-    """Sort results by their data sets, in the papers' order."""
+    """Return `results` sorted by data set, in the order in which the papers list them."""
     datasets = [name for paper in list_builtin_papers() for name in paper.experiment.datasets]
     return sorted(results, key=lambda result: rank_name(result.dataset, datasets))
 
 
 def _group_by_run(results: Iterable[CVResult]) -> Iterator[list[list[CVResult]]]:
-    """For each data set's table and each of its studies, yield the results of each run."""
+    """For each table or study of a data set in `results`, yield its results grouped by run."""
     for table in group_results(results, lambda result: (result.dataset, result.study)).values():
         yield list(group_results(table, lambda result: result.run).values())
 
 
 def select_latest(results: Iterable[CVResult]) -> list[CVResult]:
-    """Keep each table's and each study's results from its latest run, which must come first."""
+    """Return the latest run's results for each table and study. `results` must be latest first."""
     return sort_as_published(result for runs in _group_by_run(results) for result in runs[0])
 
 
 def select_reference(results: Iterable[CVResult]) -> list[CVResult]:
-    """Keep the results of the most complete unchanged runs, so that no other hides a verdict."""
+    """Return, for each table and study in `results`, those of the most complete unchanged run.
+
+    A later run that is partial or changed therefore does not hide a verdict.
+    """
 
     def rank_run(table: list[CVResult]) -> tuple[int, bool]:
         if table[0].study:

@@ -1,4 +1,4 @@
-"""The run on a built-in data set. Its data, and so NumPy, is loaded only if it is needed."""
+"""Planning a run on a built-in data set."""
 
 from functools import cache
 from pathlib import Path
@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 
 
 def create_builtin_plan(file: ExperimentFile, request: Request, name: str, data_dir: Path) -> Plan:
+    """Return a plan, without tasks, for the experiment `file` and `request` on data set `name`.
+
+    The data is loaded from `data_dir`, and NumPy is imported, only when they are needed.
+    """
+
     @cache
     def load_data() -> "Dataset":
         from reproduce.datasets.loading import load_dataset

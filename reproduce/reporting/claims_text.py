@@ -12,7 +12,7 @@ _INDENT = " " * (len(NOT_RUN) + 2)
 
 
 def format_difference(result: CVResult) -> str:
-    """Put a result's error beside the paper's, in one line."""
+    """Return one line with the error of `result` and the paper's error."""
     errors = f"{result.error:.2f} against the paper's {get_published(result).error:.2f}"
     return f"{result.run.title}, {format_configuration(result)}: {errors}"
 
@@ -48,5 +48,5 @@ def _render_assessment(paper: Assessment, verbose: bool) -> Iterator[str]:
 
 
 def render_assessments(papers: list[Assessment], verbose: bool) -> str:
-    """Render assessments. The comparisons that are met are only counted, unless `verbose`."""
+    """Return `papers` as plain text. Comparisons that are met are listed only if `verbose`."""
     return "\n\n".join("\n".join(_render_assessment(paper, verbose)).rstrip() for paper in papers)

@@ -8,10 +8,12 @@ from reproduce.storage.records import Provenance, Run
 
 
 class Origin(NamedTuple):
+    """When, with which software and by which commands a run was computed."""
+
     run: Run
     credit: str
-    software: list[str]  # one line for each environment that computed a part
-    dates: list[str]  # the first and, if it differs, the last
+    software: list[str]  # There is one line for each environment that computed a record.
+    dates: list[str]  # These are the first date and, if it differs, the last.
     commands: list[str]
 
 
@@ -21,7 +23,7 @@ def _format_software(provenance: Provenance) -> str:
 
 
 def list_origins(results: list[CVResult]) -> list[Origin]:
-    """Say for each run when, with what software and by which commands it was computed."""
+    """Return the origin of each run in `results`."""
     origins = []
     for run, group in group_results(results, lambda result: result.run).items():
         repeats = [repeat for result in group for repeat in result.repeats]

@@ -10,7 +10,10 @@ _MAX_PLAIN_COLUMNS = 20
 
 
 def render_schema(schema: Schema) -> str:
-    """Return the layout and a line for each column, except that plain numeric ones are capped."""
+    """Return the file layout in `schema` and a line for each column, as text.
+
+    Only the first few of the ordinary numeric columns are listed.
+    """
     plain = [c.name for c in schema.columns if c.role == "number" and not c.reason]
     omitted = set(plain[_MAX_PLAIN_COLUMNS:])
     lines = [

@@ -13,11 +13,12 @@ def format_param(name: str, value: object) -> str:
 
 
 def format_variant(result: CVResult) -> str:
+    """Return the varied parameters of `result`, as in "svm.C = 10"."""
     return ", ".join(format_param(*item) for item in result.variant.items())
 
 
 def format_best_params(result: CVResult) -> str:
-    """List the values that the search selected. Repeats that disagree are separated by "/"."""
+    """Return the hyperparameters selected for `result`. "/" separates repeats that disagree."""
     return ", ".join(
         format_param(name, "/".join(map(format_value, result.get_param_values(name))))
         for name in (result.param_grid if result.is_done else ())
@@ -29,20 +30,20 @@ def format_seeds(run: Run) -> str:
 
 
 def format_run_name(run: Run) -> str:
-    """Name a run by its protocol and its seeds."""
+    """Return the protocol and the seeds of `run`, as in "paper protocol, seed 0"."""
     kind = f"experiment {run.protocol}" if run.experiment_text else f"{run.protocol} protocol"
     return f"{kind}, {format_seeds(run)}"
 
 
 def format_run_title(run: Run) -> str:
-    """Name a run's data, and whatever distinguishes the run from that data's default one."""
+    """Return the title of the data of `run`, with any non-default protocol and changes."""
     shows_protocol = run.experiment_text or run.experiment.get_dataset(run.dataset).compare_with
     title = f"{run.title}, {run.protocol}" if shows_protocol else run.title
     return f"{title}, changed by {' '.join(run.changes)}" if run.changes else title
 
 
 def describe_run(run: Run) -> str:
-    """Describe a run in one sentence: its name, its id, and the size of its data."""
+    """Return one sentence with the name and the id of `run`, and the size of its data."""
     n_train = run.experiment.get_cv(run.dataset).first or run.n_train
     samples = {
         "given": f"{n_train:,} training and {run.n_test:,} test samples",
@@ -57,7 +58,7 @@ def describe_run(run: Run) -> str:
 
 
 def format_run_names(results: list[CVResult]) -> str:
-    """Name the runs that these results come from."""
+    """Return the data set titles and the names of the runs that `results` come from."""
     by_name = group_results(results, lambda r: " ".join([format_run_name(r.run), *r.run.changes]))
     return "; ".join(
         f"{join_with_and(dict.fromkeys(result.run.title for result in group))} ({name})"
@@ -66,26 +67,27 @@ def format_run_names(results: list[CVResult]) -> str:
 
 
 def format_reducer(result: CVResult) -> str:
-    """Name a reducer with its dimension, as in "LDA 2"."""
+    """Return the reducer of `result` with its dimension, as in "LDA 2"."""
     return result.reducer_title + (f" {result.dim}" if result.is_reduced else "")
 
 
 def append_variant(name: str, result: CVResult) -> str:
+    """Return `name`, followed in parentheses by any varied parameters of `result`."""
     return f"{name} ({format_variant(result)})" if result.variant else name
 
 
 def format_series(result: CVResult) -> str:
-    """Name what the results in one row of a table, or on one curve, have in common."""
+    """Return the label of the table row or curve of `result`: its reducer and its variant."""
     return append_variant(result.reducer_title, result)
 
 
 def format_configuration(result: CVResult) -> str:
-    """Name a result, as in "LDA 2 with Gaussian SVM"."""
+    """Return the name of `result`, as in "LDA 2 with Gaussian SVM"."""
     return append_variant(f"{format_reducer(result)} with {result.classifier_title}", result)
 
 
 def format_pipeline(result: CVResult) -> str:
-    """Name a result as the MAC poster does, as in "PCA (40) + Gaussian SVM"."""
+    """Return the name of `result` in the MAC poster's style, as in "PCA (40) + Gaussian SVM"."""
     steps, names = split_reducer(result.reducer), []
     for step in steps:
         is_last = step == steps[-1]
@@ -100,7 +102,7 @@ def format_pipeline(result: CVResult) -> str:
 
 
 def format_model(result: CVResult) -> str:
-    """Name a result in words, as in "LDA to 2 dimensions, then Gaussian SVM"."""
+    """Return the name of `result` in words, as in "LDA to 2 dimensions, then Gaussian SVM"."""
     if result.is_reduced:
         source = f" from {format_count(size, 'feature')}" if (size := result.max_features) else ""
         reduction = f"{result.reducer_title}{source} to {format_count(result.dim, 'dimension')}"

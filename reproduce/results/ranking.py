@@ -11,14 +11,16 @@ from reproduce.storage.records import Run
 
 
 class Ranking(NamedTuple):
-    names: list[str]  # of the pipelines, which are the rows below
-    runs: list[Run]  # one for each data set, which are the columns
-    dims: list[list[int]]  # over which each data set's errors are averaged
+    """The errors and ranks of pipelines, in arrays of shape (n_pipelines, n_datasets)."""
+
+    names: list[str]  # There is one name for each pipeline.
+    runs: list[Run]  # There is one run for each data set.
+    dims: list[list[int]]  # Each data set's errors are averaged over these dimensions.
     errors: np.ndarray
-    stds: np.ndarray  # over the repeats; NaN for a single one
+    stds: np.ndarray  # The standard deviations over the repeats are NaN for a single repeat.
     test: RankTest
-    results: list[CVResult]  # that were ranked
-    omitted: list[str]  # pipelines and data sets without comparable results
+    results: list[CVResult]  # These results were ranked.
+    omitted: list[str]  # These pipelines and data sets have no comparable results.
 
 
 def _format_pipeline(result: CVResult) -> str:
@@ -26,7 +28,7 @@ def _format_pipeline(result: CVResult) -> str:
 
 
 def rank_pipelines(results: list[CVResult]) -> Ranking | None:
-    """Rank reducers with their classifiers, given one run of each data set.
+    """Return the ranking of the pipelines in `results`, which have one run of each data set.
 
     A data set counts once, with each pipeline's mean error over the dimensions that all have.
     Return None unless two pipelines can be compared on two data sets.
@@ -69,6 +71,6 @@ def rank_pipelines(results: list[CVResult]) -> Ranking | None:
 
 
 def _average_dimensions(series: list[CVResult]) -> np.ndarray:
-    """Return each repeat's error, as the mean over these results."""
+    """Return each repeat's error, averaged over the results in `series`."""
     errors = [[repeat.scores[r.run.metric].value for repeat in r.repeats] for r in series]
     return np.mean(errors, axis=0)

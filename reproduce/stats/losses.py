@@ -11,7 +11,7 @@ import numpy as np
 from reproduce.stats.estimates import Z_95, compute_repeat_margin
 
 _N_PERMUTATIONS = 10_000
-_MAX_PERMUTED_GROUPS = 200  # with more groups, the t test is as accurate
+_MAX_PERMUTED_GROUPS = 200  # With more groups, the t test is as accurate as permutation.
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,12 @@ class Losses:
 
     values: np.ndarray
     groups: np.ndarray
-    repeats: np.ndarray | None = None  # each loss's repeat, if there are several seeds or splits
+    # The repeat index of each loss, if there are several seeds or splits.
+    repeats: np.ndarray | None = None
 
     @classmethod
     def from_repeats(cls, parts: Iterable[Self]) -> Self:
+        """Return the concatenation of `parts`, which are the losses of one repeat each."""
         values, groups = zip(*((part.values, part.groups) for part in parts), strict=True)
         repeats = np.repeat(np.arange(len(values)), list(map(len, values)))
         return cls(
@@ -67,7 +69,7 @@ class Losses:
         return math.hypot(sampling, compute_repeat_margin(self.repeat_means, tail))
 
     def compute_p_lower(self, other: Self) -> float:
-        """Return the one-sided p-value of a paired t test that these losses are the lower."""
+        """Return the one-sided p-value of a paired t test that these losses are below `other`."""
         from scipy.special import stdtr
 
         difference = self - other
@@ -79,16 +81,19 @@ class Losses:
         return float(stdtr(max(self.n_groups - 1, 1), difference.mean / standard_error))
 
     def compute_p_two_sided(self, other: Self) -> float:
-        """Return the two-sided p-value of a paired t test."""
+        """Return the two-sided p-value of a paired t test against `other`."""
         return min(1.0, 2 * min(self.compute_p_lower(other), other.compute_p_lower(self)))
 
     def compute_p_different(self, other: Self) -> float:
-        """Return the two-sided p-value of a paired test that allows for samples and repeats."""
+        """Return the two-sided p-value of a paired test against `other`.
+
+        The test allows for the variation between samples and between repeats.
+        """
         p = self.compute_p_sign_flip(other)
         return p if self.repeats is None else max(p, self.compute_p_two_sided(other))
 
     def compute_p_sign_flip(self, other: Self) -> float:
-        """Return the two-sided p-value of a test that flips each group's difference at random.
+        """Return the two-sided p-value of a sign-flip test of the groups' differences to `other`.
 
         Unlike the t test, it holds its level when few groups differ. It is McNemar's exact test if
         all differences have one size. Otherwise it draws random signs or, for many groups, is the
@@ -108,7 +113,7 @@ class Losses:
         return float((n_extreme + 1) / (_N_PERMUTATIONS + 1))
 
     def compute_relative_gain(self, baseline: Self) -> tuple[float, float]:
-        """Return the % of the baseline's errors that is saved, and its delta-method 95% margin."""
+        """Return the error reduction from `baseline` in %, and its delta-method 95% margin."""
         if not baseline.mean:
             return 0.0, 0.0
         ratio = self.mean / baseline.mean
@@ -120,7 +125,7 @@ class Losses:
 
 
 def _solve_tail(compute_margin: Callable[[float], float], distance: float) -> float:
-    """Return the tail probability whose margin is `distance`, by bisection of its logarithm."""
+    """Return the tail probability at which `compute_margin` equals `distance`, by bisection."""
     low, high = 1e-12, 0.5
     for _ in range(30):
         middle = math.sqrt(low * high)

@@ -12,16 +12,17 @@ _N_PERMUTATIONS = 9999
 
 
 class RankTest(NamedTuple):
-    mean_ranks: np.ndarray  # of each method; 1 is the lowest error
-    statistic: float  # Friedman's, corrected for ties
+    mean_ranks: np.ndarray  # Each method has one. Rank 1 is the lowest error.
+    statistic: float  # This is Friedman's statistic, corrected for ties.
     p_value: float
-    critical_difference: float  # Nemenyi's, between two mean ranks
-    min_datasets: int  # below this, not even the most extreme ranks differ significantly
+    critical_difference: float  # Mean ranks this far apart differ by Nemenyi's test.
+    min_datasets: int  # With fewer data sets, not even the most extreme ranks differ significantly.
 
     def find_cliques(self) -> list[list[int]]:
-        """List the maximal groups of methods, best first, that do not differ significantly."""
+        """Return the maximal groups of methods that do not differ significantly, best first."""
         order, ranks = np.argsort(self.mean_ranks, kind="stable").tolist(), self.mean_ranks
-        if self.p_value >= SIGNIFICANCE_LEVEL:  # the post-hoc test applies only after Friedman's
+        # The post-hoc test applies only if Friedman's test is significant.
+        if self.p_value >= SIGNIFICANCE_LEVEL:
             return [order]
         cliques: list[list[int]] = []
         for start, first in enumerate(order):
@@ -34,7 +35,7 @@ class RankTest(NamedTuple):
 
 
 def compare_ranks(errors: np.ndarray) -> RankTest:
-    """Test errors of shape (n_datasets, n_methods) by Friedman's and Nemenyi's tests.
+    """Return Friedman's and Nemenyi's tests of `errors`, of shape (n_datasets, n_methods).
 
     The p-value comes from permuting each data set's ranks, as the usual chi-square approximation
     needs more than about ten data sets.

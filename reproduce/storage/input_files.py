@@ -12,22 +12,22 @@ from reproduce.storage.store import DamagedFileError, Store
 
 
 def make_relative_path(path: Path, store: Store) -> str:
-    """Return the path from the results directory, so that the two can be moved together."""
+    """Return `path` relative to the directory of `store`, so that both can be moved together."""
     try:
         return Path(os.path.relpath(path.resolve(), store.results_dir.resolve())).as_posix()
-    except ValueError:  # on Windows, it is on another drive
+    except ValueError:  # On Windows, there is no relative path to another drive.
         return str(path.resolve())
 
 
 def compute_digests(paths: Iterable[Path], store: Store) -> dict[str, str]:
-    """Return the SHA-256 of each file, by its relative path. A pipe has none."""
+    """Return the SHA-256 of each regular file in `paths`, by its path relative to `store`."""
     return {
         make_relative_path(path, store): compute_checksum(path) for path in paths if path.is_file()
     }
 
 
 def iter_changed_files(store: Store, run: Run) -> Iterator[Path]:
-    """Yield the run's files that still exist, but with other content."""
+    """Yield the input files of `run` in `store` that still exist but whose content has changed."""
     for relative_path, digest in run.files.items():
         path = _resolve_path(relative_path, store)
         with suppress(ReproduceError):
@@ -36,7 +36,7 @@ def iter_changed_files(store: Store, run: Run) -> Iterator[Path]:
 
 
 def validate_output_path(output: Path, store: Store) -> None:
-    """Raise UsageError if any stored run was trained or tested on that file."""
+    """Raise UsageError if any run in `store` was trained or tested on the file `output`."""
     if not output.is_file():
         return
     with suppress(DamagedFileError):

@@ -1,4 +1,4 @@
-"""What the store's JSON files hold. A field's `name` is its key in the file."""
+"""The types of the store's JSON files. A field's `name` is its key in the file."""
 
 import functools
 import platform
@@ -27,15 +27,16 @@ class Run(Struct, frozen=True, kw_only=True):
 
     id: Key
     experiment_name: str
-    experiment_text: str | None = None  # a copy of a user's experiment file
-    experiment_path: str | None = None  # its path, as it was given
+    experiment_text: str | None = None  # This is a copy of a user's experiment file.
+    experiment_path: str | None = None  # This is that file's path, as the user gave it.
     protocol: str
     seeds: tuple[int, ...]
-    changes: tuple[str, ...] = ()  # as options of `reproduce run`
+    changes: tuple[str, ...] = ()  # The changes are arguments of `reproduce run`.
     metric: str = ERROR
     test_scheme: TestScheme = field(default="given", name="testing")
     n_folds: int = 5
-    n_blocks: int = field(default=0, name="n_runs")  # if the folds consist of contiguous blocks
+    # The number of contiguous blocks of rows that the folds consist of, or 0 for random folds.
+    n_blocks: int = field(default=0, name="n_runs")
     one_standard_error_rule: bool = field(default=True, name="prefers_simple")
 
     dataset: str
@@ -45,20 +46,23 @@ class Run(Struct, frozen=True, kw_only=True):
     n_test: int
     n_features: int
     n_classes: int
-    min_train_size: int = field(default=0, name="fewest_rows")  # over all splits
+    # The size of the smallest training set of any split.
+    min_train_size: int = field(default=0, name="fewest_rows")
     scaled: bool = False
-    # Only a user's table has the next seven.
-    normalize: str | None = None  # within each sample
-    positive: str | None = None  # the class that the user named as such
-    analysis_key: Key | None = None  # of the record that analyzes the selected model
-    path: str | None = None  # of the training file, relative to the results directory
-    files: dict[str, str] = {}  # the SHA-256 of every input file, by such a path
+    # The fields from `normalize` to `messages` apply only to a user's table.
+    normalize: str | None = None  # This normalization is applied within each sample.
+    positive: str | None = None  # The user named this class as the positive one.
+    analysis_key: Key | None = None  # This record has the analysis of the selected model.
+    path: str | None = None  # The training file's path is relative to the results directory.
+    files: dict[str, str] = {}  # This has the SHA-256 of every input file, by its relative path.
     schema: Schema | None = None
-    messages: tuple[str, ...] = field(default=(), name="account")  # on how it was read
+    # These messages tell the user how the table was read.
+    messages: tuple[str, ...] = field(default=(), name="account")
 
-    code_hashes: dict[str, str] = field(default={}, name="code")  # of custom estimators, latest
+    # The latest hash of each custom estimator's source code.
+    code_hashes: dict[str, str] = field(default={}, name="code")
     started: str = ""
-    finished: str = ""  # when a command on this run last completed
+    finished: str = ""  # This is the time when a command on this run last completed.
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -92,7 +96,7 @@ class Run(Struct, frozen=True, kw_only=True):
 class RunQuery(Struct, frozen=True, kw_only=True):
     """A filter on stored runs. None matches any value."""
 
-    dataset: str | None = None  # a name, or several with commas
+    dataset: str | None = None  # This is a name, or several separated by commas.
     protocol: str | None = None
     seed: int | None = None
     id_prefixes: tuple[str, ...] = ()
@@ -112,13 +116,14 @@ class RunQuery(Struct, frozen=True, kw_only=True):
 class Repeat(Struct, frozen=True, kw_only=True):
     """The result of one task: a configuration under one seed and one fold assignment."""
 
-    scores: dict[str, Score]  # by metric
-    params: Params = field(name="settings")  # of the final model
-    fold_params: tuple[Params, ...] = ()  # what each outer fold's search selected
-    metrics: dict[str, object]  # reported by its steps; see docs/architecture.md
-    score: Key  # the key of the task's record, which has the predictions
+    scores: dict[str, Score]  # The keys are metric names.
+    params: Params = field(name="settings")  # These are the final model's hyperparameters.
+    fold_params: tuple[Params, ...] = ()  # Each outer fold's search selected these.
+    metrics: dict[str, object]  # The pipeline's steps report these; see docs/architecture.md.
+    score: Key  # This is the key of the task's record, which has the predictions.
     transformer_keys: tuple[Key, ...] = field(default=(), name="fits")
-    model_keys: tuple[Key, ...] = field(default=(), name="model")  # with the classifier's
+    # The keys of the stored model's steps, including the classifier.
+    model_keys: tuple[Key, ...] = field(default=(), name="model")
     training_data_key: Key | None = field(default=None, name="fitted_rows")
 
     @property
@@ -131,22 +136,24 @@ class Configuration(Struct, frozen=True, kw_only=True):
     """A reducer, a dimension and a classifier in a run, with its repeats once they are done."""
 
     reducer: str
-    dim: int  # without a reducer, the number of features
+    dim: int  # Without a reducer, this is the number of features.
     classifier: str
     study: str | None = None
-    variant: Params = {}  # the values that the study, or --vary, gives it
+    variant: Params = {}  # A study or --vary sets these parameter values.
 
     status: str = PENDING
-    reason: str | None = None  # of a failure, or for being undefined
-    command: str  # computes it
+    reason: str | None = None  # This says why the configuration failed or is undefined.
+    command: str  # This command computes the configuration.
     param_grid: dict[str, tuple[object, ...]] = field(default={}, name="searched")
-    chosen_on_test: tuple[str, ...] = ()  # keys of `param_grid`
-    revisions: dict[str, int] = {}  # by method
+    chosen_on_test: tuple[str, ...] = ()  # The test error selected these keys of `param_grid`.
+    revisions: dict[str, int] = {}  # The keys are method names.
     evaluation_revision: int = 1
-    complexity: int = 0  # the one-standard-error rule prefers the lowest
-    code_hashes: dict[str, str] = field(default={}, name="code")  # by custom estimator
+    complexity: int = 0  # The one-standard-error rule prefers the lowest complexity.
+    # The hash of each custom estimator's source code.
+    code_hashes: dict[str, str] = field(default={}, name="code")
     timed: bool = False
-    changed: bool = False  # whether it departs from the experiment although its run does not
+    # Whether the configuration departs from the experiment, although its run is unchanged.
+    changed: bool = False
     repeats: tuple[Repeat, ...] = ()
 
     def __hash__(self) -> int:
@@ -154,7 +161,7 @@ class Configuration(Struct, frozen=True, kw_only=True):
 
     @property
     def key(self) -> str:
-        """What identifies it within its run, and names its file."""
+        """The identifier of the configuration within its run, which is also its file's name."""
         identity = self.reducer, self.dim, self.classifier, self.study, self.variant
         return compute_fingerprint(identity)
 
@@ -180,7 +187,7 @@ class Provenance(Struct, frozen=True, kw_only=True):
 
 @functools.cache
 def _get_versions() -> dict[str, str]:
-    from importlib import metadata  # only a computation needs it
+    from importlib import metadata  # This import is slow, and only a computation needs it.
 
     packages = "reproduce", "numpy", "scipy", "scikit-learn", "numba"
     return {"python": platform.python_version()} | {k: metadata.version(k) for k in packages}
@@ -189,15 +196,19 @@ def _get_versions() -> dict[str, str]:
 class Record(Struct, frozen=True, kw_only=True):
     """A finished task, a fitted step, the training data of a model, or an analysis."""
 
-    description: dict[str, object] = field(name="task")  # of what was computed; `key` hashes it
+    # This describes what was computed, and `key` is its hash.
+    description: dict[str, object] = field(name="task")
     provenance: Provenance
-    repeat: Repeat | None = field(default=None, name="outcome")  # of a task
-    # Of a fitted step:
+    # Only a task's record has a repeat.
+    repeat: Repeat | None = field(default=None, name="outcome")
+    # The next four fields describe a fitted step.
     method: str | None = None
     parameters: dict[str, object] = {}
-    metrics: dict[str, object] = {}  # an analysis has its values here, other than arrays
-    refit: bool = False  # it has no arrays, and is refitted on the stored training data
-    # Not written to the JSON file:
+    metrics: dict[str, object] = {}  # An analysis stores its values here too, except for arrays.
+    # If True, the step has no arrays, and is refitted on the stored training data.
+    refit: bool = False
+    # The remaining fields are not written to the JSON file.
     key: str = ""
     npz: bytes = b""
-    estimator: str | None = None  # a migration's "module:name", which replaces the method's class
+    # A migration may set this import path, which replaces the method's class.
+    estimator: str | None = None

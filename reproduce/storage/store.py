@@ -77,7 +77,10 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _read_json(path: Path, kind: type[Content], migrate: Callable[[Json, int], Any]) -> Content:
-    """Read a file as `kind`, after `migrate` has received its fields and its format version."""
+    """Return the JSON file at `path` as `kind`.
+
+    `migrate` receives the file's fields and format version, and returns the value to convert.
+    """
     try:
         fields = json.loads(_read_bytes(path))
         if (version := fields.pop("format")) > FORMAT:
@@ -100,7 +103,10 @@ def _read_field(path: Path, name: str, kind: type[Content]) -> Content:
 
 
 def _make_lock(path: Path) -> "BaseFileLock":
-    """The system releases this lock if its process is killed, which a soft lock would outlive."""
+    """Return an operating-system lock on `path`.
+
+    Unlike a soft lock, it is released if its process is killed.
+    """
     from filelock import FileLock
 
     return FileLock(path, fallback_to_soft=False)
@@ -109,7 +115,8 @@ def _make_lock(path: Path) -> "BaseFileLock":
 @contextmanager
 def _acquire_if_supported(lock: "BaseFileLock") -> Iterator[None]:
     with ExitStack() as stack:
-        # A directory that is read-only or has no locks still works: digests expose a conflict.
+        # A directory that is read-only or does not support locks is used without one. The records'
+        # digests then reveal conflicting writes.
         with suppress(OSError, NotImplementedError):
             stack.enter_context(lock)
         yield
@@ -126,12 +133,16 @@ class Store:
 
     def __init__(self, results_dir: str | Path | None = None) -> None:
         results_dir = results_dir or os.environ.get("REPRODUCE_RESULTS_DIR", "results")
-        self.results_dir = expand_path(results_dir).absolute()  # to survive a chdir
+        # The path is absolute, so that it stays valid if the working directory changes.
+        self.results_dir = expand_path(results_dir).absolute()
         self.root = self.results_dir / "runs"
         self._reported_paths: set[Path] = set()
 
     def complete_command(self, command: str) -> str:
-        """Add what a command or a call needs to find this store from the working directory."""
+        """Return `command` with this store's directory added, unless that is the default one.
+
+        `command` is a command line or a call of `reproduce.run`.
+        """
         path, cwd = self.results_dir, Path.cwd()
         if path == cwd / "results":
             return command
@@ -145,12 +156,12 @@ class Store:
         return _make_lock(self.root / "lock")
 
     def acquire_lock(self) -> AbstractContextManager[None]:
-        """Block other writers."""
+        """Return a context manager that blocks other writers to this store."""
         return _acquire_if_supported(self._write_lock)
 
     @contextmanager
     def mark_in_use(self) -> Iterator[None]:
-        """Keep `delete_run` from removing what a run in progress reads and writes."""
+        """Return a context manager that blocks `delete_run` while a run is in progress."""
         path = self.root / f"{uuid.uuid4().hex}.in-use"
         try:
             with ExitStack() as stack:
@@ -166,20 +177,20 @@ class Store:
             try:
                 with _make_lock(path).acquire(blocking=False):
                     pass
-                path.unlink(missing_ok=True)  # a killed run left it
+                path.unlink(missing_ok=True)  # The marker was left by a killed run.
             except TimeoutError as error:
                 raise ReproduceError(
                     f"a run is in progress in {self.results_dir}, and may need these records. "
                     "Wait for it or stop it, and delete again."
                 ) from error
-            except OSError:  # there are no locks here
+            except OSError:  # The file system does not support locks.
                 continue
 
     def get_record_path(self, key: str) -> Path:
         return self.root / "records" / f"{key}.json"
 
     def save_record(self, record: Record, overwrite: bool = False) -> None:
-        """Write a record. An existing one stays unless `overwrite`, as it may be in use."""
+        """Write `record`. An existing one may be in use, so it is replaced only if `overwrite`."""
         path, fields = self.get_record_path(record.key), to_builtins(record, builtin_types=[bytes])
         del fields["key"], fields["estimator"]
         fields["arrays"] = hashlib.sha256(fields.pop("npz")).hexdigest()
@@ -192,31 +203,33 @@ class Store:
             )
 
     def find_record(self, key: str) -> Record | None:
-        """Load a record, or return None if there is none. Raises DamagedFileError."""
+        """Return the record `key`, or None if there is none. Raises DamagedFileError."""
         exists = os.path.exists(self.get_record_path(key))  # noqa: PTH110 (Path.exists can raise)
         return self.load_record(key) if exists else None
 
     def load_record(self, key: str) -> Record:
-        """Load a record, and verify its arrays against their digest."""
+        """Return the record `key`, after verifying its arrays against their digest."""
         path = self.get_record_path(key)
 
         def add_npz(fields: Json, version: int) -> Json:
             digest, npz = fields["arrays"], _read_bytes(path.with_suffix(".npz"))
             if hashlib.sha256(npz).hexdigest() != digest:
                 raise DamagedFileError(path.with_suffix(".npz"))
-            fields["estimator"] = None  # it is imported, so only a migration may set it
+            # This path would be imported, so a stored value is ignored. Only a migration sets it.
+            fields["estimator"] = None
             return migrate_record(fields, version) | {"key": key, "npz": npz}
 
         with suppress(DamagedFileError):
             return _read_json(path, Record, add_npz)
-        with self.acquire_lock():  # a writer may have been between the two files
+        # A writer may have replaced only one of the two files, so retry under the lock.
+        with self.acquire_lock():
             return _read_json(path, Record, add_npz)
 
     def load_provenance(self, key: str) -> Provenance:
         return _read_field(self.get_record_path(key), "provenance", Provenance)
 
     def load_steps(self, keys: Iterable[str]) -> list[Record]:
-        """Load the records of a pipeline's fitted steps."""
+        """Return the records of a pipeline's fitted steps, given their `keys`."""
         from reproduce.storage.migrations.npz_files import migrate_steps
 
         return migrate_steps(list(map(self.load_record, keys)))
@@ -228,6 +241,7 @@ class Store:
         return deserialize_arrays(self.load_record(key).npz)
 
     def load_task_arrays(self, run: Run, repeat: Repeat) -> "TaskArrays":
+        """Return the arrays of `repeat` in `run`, migrated to the current format."""
         from reproduce.storage.arrays import TaskArrays
         from reproduce.storage.migrations.npz_files import migrate_task_arrays
 
@@ -244,7 +258,7 @@ class Store:
         return None
 
     def save_run(self, run: Run) -> None:
-        """Write a run. One that has finished before keeps that time until it finishes again."""
+        """Write `run`. If it has finished before, it keeps that time until it finishes again."""
         path = self._get_directory(run) / "run.json"
         with self.acquire_lock():
             if previous := self.find_run(run):
@@ -263,30 +277,35 @@ class Store:
         _write_json(self._get_directory(run) / "rows.json", rows)
 
     def load_table_rows(self, run: Run) -> TableRows | None:
+        """Return the row data stored for the table of `run`, or None if there is none."""
         directory = self._get_directory(run)
         if (path := directory / "rows.json").exists():
             return _read_json(path, TableRows, lambda fields, _: fields)
-        if (path := directory / "others.json").exists():  # version 0.3 stored only the samples
+        # Version 0.3 stored only the rows that were used as samples.
+        if (path := directory / "others.json").exists():
             columns = _read_field(path, "columns", dict[str, list[str]])
             return TableRows(columns, list(range(max(map(len, columns.values()), default=0))))
         return None
 
     def load_runs(self) -> list[Run]:
-        """Load every run, latest first. Unfinished ones come last, so that they hide nothing."""
+        """Return every run, latest first. Unfinished runs come last, so they hide no result."""
         runs = self._read_files(self.root.glob("tables/*/run.json"), _read_run)
         return sorted(runs, key=lambda run: (run.finished, run.started), reverse=True)
 
     def latest_runs(
         self, dataset: str | None = None, protocol: str | None = None, seed: int | None = None
     ) -> list[Run]:
-        """Return each data set's latest run, among those with this name, protocol and seed."""
+        """Return each data set's latest run that matches `dataset`, `protocol` and `seed`."""
         latest: dict[str, Run] = {}
         for run in self.select_runs(RunQuery(dataset=dataset, protocol=protocol, seed=seed)):
             latest.setdefault(run.dataset, run)
         return list(latest.values())
 
     def select_runs(self, query: RunQuery) -> list[Run]:
-        """Return at least one run: in the order of the query's ids, or else latest first."""
+        """Return the runs that match `query`, in the order of its ids or else latest first.
+
+        Raise ReproduceError if there are none.
+        """
         if not (runs := self.load_runs()):
             raise ReproduceError(
                 f"no results in {self.root}. Start with `reproduce run --dataset letter`."
@@ -313,7 +332,7 @@ class Store:
         return list(dict.fromkeys(identified)) or matches
 
     def select_dataset_runs(self, query: RunQuery) -> list[Run]:
-        """Return the matching runs, which must all be of one data set."""
+        """Return the runs that match `query`. Raise UsageError if they span several data sets."""
         runs = self.select_runs(query)
         if len(query.id_prefixes) > 1:
             raise UsageError("this command takes one run. Give --run once.")
@@ -323,9 +342,9 @@ class Store:
         return runs
 
     def delete_run(self, run: Run) -> int:
-        """Remove a run and the records that no other run uses. Return the bytes freed.
+        """Remove `run` and the records that no other run uses. Return the number of bytes freed.
 
-        Unreferenced records go too, unless another run is unfinished or damaged: it may resume
+        Unreferenced records are removed too, unless an unfinished or damaged run might resume
         from them.
         """
         directory = self._get_directory(run)
@@ -343,7 +362,7 @@ class Store:
             n_bytes = sum(path.stat().st_size for path in paths)
             try:
                 shutil.rmtree(directory)
-                for path in sorted(paths):  # a record's JSON goes before its arrays
+                for path in sorted(paths):  # Sorting removes a record's JSON before its arrays.
                     path.unlink()
             except OSError as error:
                 message = f"cannot remove {error.filename}: {error.strerror}."
@@ -351,7 +370,10 @@ class Store:
         return n_bytes
 
     def _find_referenced_keys(self, directories: Collection[Path]) -> tuple[set[str], bool]:
-        """Return these runs' record keys, and whether no configuration is damaged or pending."""
+        """Return the record keys that the runs in `directories` use, and whether they are complete.
+
+        They are complete if no configuration is damaged or pending.
+        """
         keys, is_complete = set[str](), True
         for directory in directories:
             with suppress(DamagedFileError):
@@ -375,7 +397,7 @@ class Store:
         )
 
     def save_configuration(self, run: Run, configuration: Configuration) -> None:
-        """Write a configuration, unless its file already has that content."""
+        """Write `configuration` of `run`, unless its file already has that content."""
         path = self._get_directory(run) / "cells" / f"{configuration.key}.json"
         content = _encode_json(to_builtins(configuration))
         with suppress(OSError):
@@ -384,6 +406,7 @@ class Store:
         write_file_atomically(path, content)
 
     def find_configuration(self, run: Run, key: str) -> Configuration | None:
+        """Return the configuration `key` of `run`, or None if it is missing or damaged."""
         with suppress(DamagedFileError):
             return self._read_configuration(self._get_directory(run) / "cells" / f"{key}.json")
         return None
@@ -396,7 +419,10 @@ class Store:
     def _read_files(
         self, paths: Iterable[Path], read_file: Callable[[Path], Content]
     ) -> list[Content]:
-        """Read files, and report and skip a damaged one so that it hides no other."""
+        """Return the result of `read_file` for each of `paths`.
+
+        A damaged file is reported and skipped, unless all of the files are damaged.
+        """
         contents, errors = [], []
         for path in sorted(paths):
             try:

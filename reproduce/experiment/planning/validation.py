@@ -1,4 +1,4 @@
-"""Validating an experiment and a request, before any work."""
+"""Validating an experiment and a request before anything is computed."""
 
 from collections.abc import Iterator
 
@@ -30,7 +30,7 @@ _MANY_CLASSES = 100
 
 
 def validate_request(request: Request, experiment: Experiment) -> None:
-    """Raise UsageError if the request names a method or a setting that does not exist."""
+    """Raise UsageError if `request` names a method or parameter that `experiment` cannot use."""
     for reducer in request.reducers:
         _check_reducer("", reducer, experiment)
     for classifier in request.classifiers:
@@ -39,7 +39,7 @@ def validate_request(request: Request, experiment: Experiment) -> None:
 
 
 def validate_plans(plans: list[Plan], request: Request) -> None:
-    """Raise UsageError if a user's setting is unused, or an estimator rejects its value."""
+    """Raise UsageError if `plans` ignore a parameter of `request`, or have an invalid value."""
     for plan in plans:
         keys: dict[str, list[str]] = {}
         for configuration, repeats in plan.configurations:
@@ -66,6 +66,7 @@ def validate_plans(plans: list[Plan], request: Request) -> None:
 
 
 def _check_values(step: Step) -> None:
+    """Raise UsageError if the estimator of `step` rejects any value in its parameter grid."""
     varied = [{name: value} for name, values in step.param_grid.items() for value in values]
     for overrides in varied or [{}]:
         params = {**step.with_params({}).params, **overrides}
@@ -79,7 +80,10 @@ def _check_values(step: Step) -> None:
 
 
 def validate_experiment(file: ExperimentFile) -> None:
-    """Validate the names in an experiment. Parsing has validated its structure."""
+    """Raise UsageError if `file` names a method, parameter, data set or study that is unknown.
+
+    The structure of the file has already been validated by the parser.
+    """
     experiment = file.experiment
     try:
         for name in experiment.methods:
@@ -100,6 +104,7 @@ def validate_experiment(file: ExperimentFile) -> None:
 
 
 def _iter_blocks(experiment: Experiment) -> Iterator[tuple[str, Block | StudyBlock]]:
+    """Yield each block of `experiment` and of its studies, after its key for error messages."""
     for position, block in enumerate(experiment.blocks, start=1):
         yield f"blocks[{position}]", block
     for name, study in experiment.studies.items():
@@ -154,6 +159,7 @@ def _check_dataset(name: str, experiment: Experiment) -> None:
 
 
 def _check_references(experiment: Experiment) -> None:
+    """Raise ConfigError if a table, claim or cause of `experiment` has an unknown name."""
     for field in "tables", "claims", "causes":
         for position, part in enumerate(getattr(experiment, field), start=1):
             key = f"{field}[{position}]"
@@ -212,6 +218,10 @@ def _check_classifier(key: str, name: str, experiment: Experiment) -> None:
 
 
 def _check_settings(prefix: str, settings: Settings, experiment: Experiment) -> None:
+    """Raise ConfigError if `settings` has an unknown method or parameter, or conflicting ones.
+
+    The error's key starts with `prefix`. `experiment` declares the custom methods.
+    """
     for name, values in settings.items():
         method = _check_method(prefix + name, name, list(METHODS), "method", experiment)
         known = method.list_params()
@@ -225,7 +235,7 @@ def _check_settings(prefix: str, settings: Settings, experiment: Experiment) -> 
 
 
 def iter_cost_warnings(plans: list[Plan]) -> Iterator[str]:
-    """Say what to leave out, if a run's classes are so many that it would take very long."""
+    """Yield a warning for each of `plans` that has so many classes that it may take hours."""
     for plan in plans:
         steps = (step for task in plan.all_tasks for step in task.steps)
         if plan.run.n_classes > _MANY_CLASSES and any(step.method.cost >= 1 for step in steps):

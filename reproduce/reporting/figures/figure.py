@@ -25,28 +25,30 @@ STYLE: Any = {
     "legend.fontsize": 8,
     "lines.linewidth": 1.4,
     "lines.markersize": 4,
-    "text.parse_math": False,  # a class may be called $x_1
+    "text.parse_math": False,  # A class name may contain dollar signs.
 }
 _MAX_LABEL = 32
-MIN_TEXT_SPACING = 0.07  # the least distance between two labels, as a fraction of the axis
+MIN_TEXT_SPACING = 0.07  # The minimum distance between two labels, as a fraction of the axis.
 
 
 @dataclass(frozen=True)
 class Panel:
     title: str
-    draw: Callable[[Axes], np.ndarray | None]  # a plot of samples returns their data coordinates
-    has_samples: bool = False  # whether `draw` returns a summary's test samples, in their order
+    # This draws the panel. If it plots samples, it returns their data coordinates.
+    draw: Callable[[Axes], np.ndarray | None]
+    # Whether `draw` returns the coordinates of all of a summary's test samples, in order.
+    has_samples: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class Figure:
     """Panels with one caption. The page renders each separately, to stack on narrow screens."""
 
-    name: str  # the stem of its file's name
+    name: str  # This is the stem of the file name. A study's figure has the study's name.
     caption: str
     panels: Sequence[Panel]
-    class_names: Sequence[str] = ()  # of the classes in all panels
-    small: bool = False  # square panels without axes
+    class_names: Sequence[str] = ()  # All panels share these classes.
+    small: bool = False  # If True, the panels are small and square.
 
     @property
     def legend(self) -> Sequence[str]:
@@ -59,7 +61,10 @@ class Figure:
 
 
 def shorten_label(text: str, max_length: int = _MAX_LABEL) -> str:
-    """Remove the middle of a long name, as names may differ at either end."""
+    """Return `text` cut to `max_length` characters.
+
+    The middle is removed, because names may differ at either end.
+    """
     half = max_length // 2
     return text if len(text) <= max_length else f"{text[:half]}…{text[1 - half :]}"
 
@@ -100,7 +105,7 @@ def plot_errors(
     color: str = COLORS[0],
     label: str | None = None,
 ) -> None:
-    """Plot the results' errors with their confidence intervals."""
+    """Plot the errors of `results` against `x` on `axes`, with their confidence intervals."""
     values, *ends = np.transpose([result.estimate[:3] for result in results])
     bars = np.abs(ends - values)
     axes.errorbar(x, values, bars, fmt="o-", elinewidth=0.9, capsize=1.5, color=color, label=label)

@@ -1,4 +1,4 @@
-"""The paper's Figure 1."""
+"""Figure 1 of the IST paper."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from reproduce.reporting.figures.figure import COLORS, Figure, Panel, add_legend_below
 from reproduce.results.loading import CVResult
 
-_ANGLE_TOLERANCE = 3  # degrees, within which projections share a line
+_ANGLE_TOLERANCE = 3  # Projections within this many degrees are drawn as one line.
 
 
 def iter_figures(results: Sequence[CVResult]) -> Iterator[Figure]:
-    """Yield the paper's Figure 1, if its study has been run."""
+    """Yield the paper's Figure 1, if `results` include its study."""
     results = [result for result in results if result.study == "figure1"]
     baseline = next((result for result in results if not result.is_reduced), None)
     lines: list[list[CVResult]] = []

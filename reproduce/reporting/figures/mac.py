@@ -1,4 +1,4 @@
-"""The poster's figures, each drawn from whatever part of its study is done."""
+"""The figures of the MAC poster. Each is drawn from the finished results of its study."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -21,11 +21,11 @@ from reproduce.reporting.figures.scatter import plot_classes
 from reproduce.results.loading import CVResult
 from reproduce.results.names import format_variant
 
-_EARLY_SNAPSHOTS = 0, 1, 3  # most of the movement is early
+_EARLY_SNAPSHOTS = 0, 1, 3  # The latent points move most in the first iterations.
 
 
 def iter_figures(results: Sequence[CVResult]) -> Iterator[Figure]:
-    """Yield each of the poster's figures whose study has some finished result."""
+    """Yield each of the poster's figures for which `results` have data."""
     by_study = {
         "spirals": _make_spirals_figure,
         "collapse": _make_collapse_figure,
@@ -47,6 +47,7 @@ def iter_figures(results: Sequence[CVResult]) -> Iterator[Figure]:
 
 
 def _iter_snapshots(result: CVResult) -> Iterator[Panel]:
+    """Yield a panel of the latent space of `result` at its first iterations and at its last."""
     snapshots, labels = result.arrays.snapshots, result.arrays.snapshot_labels
     last = len(snapshots) - 1
     for index in [*(early for early in _EARLY_SNAPSHOTS if early < last), last]:
@@ -140,7 +141,7 @@ def _make_centers_figure(results: list[CVResult]) -> Figure:
 def _make_solvers_figure(results: list[CVResult]) -> Figure:
     def draw_axes(subset: str, measure: str, label: str, axes: Axes) -> None:
         for result, color in zip(results, cycle(COLORS)):
-            # Iteration 0 has no objective, and the error of random points.
+            # Iteration 0 is omitted: it has no objective, and its latent points are random.
             seconds = result.get_trace("train", "seconds")
             values = result.get_trace(subset, measure)
             axes.plot(seconds[1:], values[1:], ".-", color=color, label=format_variant(result))

@@ -1,4 +1,4 @@
-"""A summary's confusion matrix, its curves of probabilities, and its permutation test."""
+"""A summary's confusion matrix, permutation test, and curves of predicted probabilities."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -22,11 +22,13 @@ from reproduce.tabular import curves
 from reproduce.tabular.analysis import PermutationTest
 from reproduce.tabular.summary import Summary
 
-_MAX_COUNTED_CLASSES, _MAX_NAMED_CLASSES = 12, 30  # in a confusion matrix
+# With more classes than these, a confusion matrix omits its counts or its class names.
+_MAX_COUNTED_CLASSES, _MAX_NAMED_CLASSES = 12, 30
 _MAX_TICK_LENGTH = 18
 
 
 def _make_figure(summary: Summary, name: str, panel: Panel, caption: str) -> Figure:
+    """Return a figure of `panel` and `caption`, named after `name` and the run of `summary`."""
     return Figure(name=f"{name}-{make_run_slug(summary.run)}", caption=caption, panels=[panel])
 
 
@@ -35,11 +37,13 @@ def _format_source(summary: Summary) -> str:
 
 
 def _describe_mean(summary: Summary) -> str:
+    """Return a sentence on averaging if `summary` has several outer folds, or else ""."""
     is_mean = summary.predictions.outer_folds.any()
     return " A curve is the vertical mean of the outer folds' curves." if is_mean else ""
 
 
 def make_confusion_figure(summary: Summary) -> Figure:
+    """Return the figure of the confusion matrix of `summary`."""
     panel = Panel(
         f"Confusion matrix ({_format_source(summary)})", partial(_plot_confusion, summary)
     )
@@ -72,7 +76,10 @@ def _plot_confusion(summary: Summary, axes: Axes) -> None:
 
 
 def _list_curve_classes(summary: Summary) -> Sequence[int]:
-    """List the classes that get a curve: the positive one of two, or all if they have colours."""
+    """Return the codes of the classes in `summary` that get a curve.
+
+    Of two classes, only the positive one does. Of more, all do if there are enough colours.
+    """
     positive, n_classes = summary.positive_class, summary.run.n_classes
     if 2 < n_classes <= len(COLORS):
         return range(n_classes)
@@ -82,7 +89,8 @@ def _list_curve_classes(summary: Summary) -> Sequence[int]:
 def _plot_curves(summary: Summary, by_class: dict[int, curves.Curve], axes: Axes) -> None:
     for code, curve in by_class.items():
         name = shorten_label(summary.recommended.class_names[code], _MAX_TICK_LENGTH)
-        label = f"\u200b{name}" if name.startswith("_") else name  # matplotlib would omit it
+        # matplotlib omits a label that starts with an underscore from the legend.
+        label = f"\u200b{name}" if name.startswith("_") else name
         axes.plot(*curve, color=get_class_color(code), label=f"{label}: {curve.area:.3f}")
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
 
@@ -116,6 +124,7 @@ def make_roc_figure(summary: Summary) -> Figure | None:
 
 
 def make_precision_recall_figure(summary: Summary) -> Figure | None:
+    """Return the figure of the precision-recall curves, or None if `summary` has none."""
     if summary.auc is None or not (codes := _list_curve_classes(summary)):
         return None
 
@@ -137,6 +146,7 @@ def make_precision_recall_figure(summary: Summary) -> Figure | None:
 
 
 def make_calibration_figure(summary: Summary) -> Figure | None:
+    """Return the figure of the calibration curve, or None if `summary` has no probabilities."""
     if summary.probabilities is None:
         return None
     name = "the most probable class"
@@ -155,6 +165,7 @@ def make_calibration_figure(summary: Summary) -> Figure | None:
 
 
 def make_permutation_figure(summary: Summary) -> Figure | None:
+    """Return the figure of the null distribution, or None if `summary` has no permutation test."""
     if not (test := summary.permutation_test):
         return None
     title = f"Permutation test, {format_p_value(test.p_value)}"

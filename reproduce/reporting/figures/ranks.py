@@ -10,6 +10,7 @@ from reproduce.results.ranking import Ranking
 
 
 def make_rank_figure(ranking: Ranking, name: str) -> Figure:
+    """Return the critical-difference diagram of `ranking`, as a figure called `name`."""
     caption = (
         "Mean ranks across data sets; lower is better. A bar joins methods that do not differ "
         "significantly, by Friedman's and Nemenyi's tests."
@@ -22,7 +23,7 @@ def make_rank_figure(ranking: Ranking, name: str) -> Figure:
 
 
 def _plot_ranks(ranking: Ranking, axes: Axes) -> None:
-    """Each method gets its own row, so that long names stay legible."""
+    """Plot `ranking` on `axes`, with one row for each method so that long names stay legible."""
     test, n_methods = ranking.test, len(ranking.names)
     ranks, order = test.mean_ranks, np.argsort(test.mean_ranks, kind="stable")
     cliques = [clique for clique in test.find_cliques() if len(clique) > 1]

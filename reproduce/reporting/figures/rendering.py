@@ -27,15 +27,15 @@ from reproduce.reporting.figures.figure import (
 )
 
 _MAX_COLUMNS = 5
-_DEFAULT_FONT = "DejaVu Sans"  # which comes with matplotlib
-# Text stays text, and the same figure gives the same bytes.
+_DEFAULT_FONT = "DejaVu Sans"  # This font comes with matplotlib.
+# These settings keep text editable, and make the files reproducible byte for byte.
 _FILE_STYLE = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "reproduce"}
 _UNDATED = {"png": {}, "svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 class RenderedFile(NamedTuple):
     content: bytes
-    missing_glyphs: set[str]  # characters that no installed font has, which appear as boxes
+    missing_glyphs: set[str]  # No installed font has these characters, so they appear as boxes.
     # The last panel's samples, as fractions of the image's width and height from its top left.
     sample_positions: np.ndarray | None = None
 
@@ -66,7 +66,8 @@ def render_panels(
             axes.set_title(panel.title)
             points = panel.draw(axes)
         if legend:
-            legend_columns = -(-len(legend) // legend_rows)  # so that its rows are equally long
+            # This balances the lengths of the legend's rows.
+            legend_columns = -(-len(legend) // legend_rows)
             figure.legend(
                 *_make_legend_handles(legend),
                 loc="outside lower center",
@@ -75,7 +76,7 @@ def render_panels(
             )
         missing = _add_fallback_fonts(figure)
         if any(_DEFAULT_FONT in text.get_fontfamily() for text in figure.findobj(Text)):
-            # As type 42, a borrowed OpenType font would be declared to be TrueType.
+            # Type 42 embedding would wrongly declare an OpenType fallback font to be TrueType.
             mpl.rcParams["pdf.fonttype"] = 3
         figure.savefig(content, format=file_format, metadata=_UNDATED[file_format])
     if file_format != "png":
@@ -88,7 +89,7 @@ def render_panels(
 
 
 def draw_panel(axes: Axes | None, panel: Panel, legend: Sequence[str] = ()) -> Axes:
-    """Draw one panel on the user's axes, or on a new figure of pyplot's."""
+    """Draw `panel` and `legend` on `axes`, or on a new pyplot figure if None. Return the axes."""
     if axes is None:
         from matplotlib import pyplot
 
@@ -120,7 +121,7 @@ def _make_legend_handles(class_names: Sequence[str]) -> tuple[list[Line2D], list
 
 
 def _add_fallback_fonts(artist: Artist) -> set[str]:
-    """Add installed fonts to the texts that need them. Return the characters that none has."""
+    """Add fallback fonts to the texts in `artist`. Return the characters that no font has."""
     missing = set()
     for text in artist.findobj(Text):
         fonts = {
@@ -138,13 +139,16 @@ def _add_fallback_fonts(artist: Artist) -> set[str]:
 
 @cache
 def _find_font(character: str) -> str | None:
+    """Return the family name of an installed font that has `character`, or None."""
     if font_manager.get_font(font_manager.findfont(_DEFAULT_FONT)).get_char_index(ord(character)):
         return _DEFAULT_FONT
     for path in _list_installed_fonts():
-        with suppress(OSError, RuntimeError, NotImplementedError):  # such as a font of bitmaps
+        # A font that cannot be loaded, such as a bitmap font, is skipped.
+        with suppress(OSError, RuntimeError, NotImplementedError):
             font = font_manager.get_font(path)
             if font.get_char_index(ord(character)) and font.scalable:
-                font_manager.fontManager.addfont(path)  # matplotlib's cache may predate it
+                # The font may be newer than matplotlib's cache.
+                font_manager.fontManager.addfont(path)
                 return font.family_name
     return None
 

@@ -32,11 +32,13 @@ _SINGLE_MODEL_CAPTION = (
     "A point is one model's test error, with its 95% confidence interval, so the lowest is "
     "optimistic. Quote the dashed line: it is the summary's error, which includes model selection."
 )
-_DODGE = 0.012  # curves are offset by this fraction of the axis, to separate their intervals
-_PALETTE = [COLORS[i] for i in (2, 1, 4, 7, 0, 3, 5, 6, 9, 8)]  # adjacent reducers contrast
+_DODGE = 0.012  # Curves are offset by this fraction of the axis, to separate their intervals.
+# In this order, adjacent reducers get contrasting colours.
+_PALETTE = [COLORS[i] for i in (2, 1, 4, 7, 0, 3, 5, 6, 9, 8)]
 
 
 def _plot_error_curves(results: list[CVResult], axes: Axes) -> None:
+    """Plot each reducer's error in `results` against dimension on `axes`, with the paper's."""
     reduced = [result for result in results if result.is_reduced]
     curves, ticks = group_results(reduced, format_series), sorted({r.dim for r in reduced})
     # A built-in reducer has the same colour in every figure.
@@ -74,7 +76,7 @@ def _make_classifier_panels(
 
 
 def make_error_figure(results: list[CVResult]) -> Figure:
-    """Make the figure of error against dimension, with a panel for each classifier."""
+    """Return the figure of error against dimension, with a panel per classifier in `results`."""
     run = results[0].run
     panels = _make_classifier_panels(shorten_label(run.title), results, _plot_error_curves)
     caption = f"Test {METRIC_TITLES[run.metric]} against dimension, with 95% confidence intervals."
@@ -82,9 +84,12 @@ def make_error_figure(results: list[CVResult]) -> Figure:
 
 
 def make_dimension_figure(summary: Summary) -> Figure | None:
-    """Make the figure of each model's own error against dimension, beside the nested estimate."""
+    """Return the figure of each model's error against dimension, beside the estimate of `summary`.
+
+    Return None if no model has a reducer.
+    """
     done = [result for result in summary.results if result.is_done]
-    # A signature's curve is against its number of features.
+    # Feature signatures have their own figure, so they are shown only if nothing else is.
     done = [result for result in done if not result.max_features] or done
 
     def draw_axes(results: list[CVResult], axes: Axes) -> None:
@@ -98,7 +103,7 @@ def make_dimension_figure(summary: Summary) -> Figure | None:
 
 
 def make_signature_figure(summary: Summary) -> Figure | None:
-    """Make the figure of the signatures' own errors, beside that of all features."""
+    """Return the figure of error against signature size, or None if `summary` has no signatures."""
     if not (signatures := [result for result in summary.signatures if result.max_features]):
         return None
 
@@ -131,7 +136,7 @@ def _plot_summary_error(summary: Summary, axes: Axes) -> None:
 
 
 def make_embedding_panels(by_title: Iterable[tuple[str, CVResult]]) -> list[Panel]:
-    """Make a panel of the reduced test samples of each result that stored some."""
+    """Return a score plot for each (title, result) in `by_title` that stored an embedding."""
     panels = []
     for title, result in by_title:
         if (points := result.arrays.embedding).size:
@@ -142,7 +147,7 @@ def make_embedding_panels(by_title: Iterable[tuple[str, CVResult]]) -> list[Pane
 
 
 def _make_embedding_figure(results: list[CVResult]) -> Figure:
-    """Return a figure with a panel for each reducer, at two dimensions or else at one."""
+    """Return a score plot for each reducer in `results`, at two dimensions or else at one."""
     plottable = [result for result in results if result.dim <= 2 and result.is_reduced]
     series = group_results(plottable, format_series).values()
     shown = [max(group, key=lambda result: result.dim) for group in series]
@@ -160,6 +165,7 @@ def _make_embedding_figure(results: list[CVResult]) -> Figure:
 
 
 def make_run_figures(results: list[CVResult]) -> list[Figure]:
+    """Return the error curves and the score plots of one run's `results`."""
     if not (done := [result for result in results if result.is_done]):
         return []
     curves = [make_error_figure(done)] if done[0].run.experiment.layout == "grid" else []
@@ -167,7 +173,7 @@ def make_run_figures(results: list[CVResult]) -> list[Figure]:
 
 
 def make_paper_figures(paper: Assessment) -> list[Figure]:
-    """Make the figures in the module that is named after a built-in paper, if there is one."""
+    """Return the figures from the module named after `paper`, if there is such a module."""
     module = f"reproduce.reporting.figures.{paper.file.name}"
     if paper.file.path or not util.find_spec(module):
         return []

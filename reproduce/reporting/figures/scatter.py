@@ -18,12 +18,13 @@ from reproduce.reporting.figures.figure import (
     shorten_label,
 )
 
-_MAX_NAME_ON_PLOT = 2  # a class name of at most this many letters is written on the plot
+_MAX_NAME_ON_PLOT = 2  # Class names of at most this many characters are written on the plot.
 _MAX_POINTS, _MAX_VECTOR_POINTS, _MAX_OUTLINED_CROSSES = 20_000, 5000, 30
 _MAX_HISTOGRAMS = 50
 _MISSING_COLOR = "#bbbbbb"
 _TEXT_BOX = {"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
-Outlines = Mapping[int, tuple[np.ndarray, np.ndarray]]  # x and y, by class code
+# The x and y coordinates of an outline, by class code.
+Outlines = Mapping[int, tuple[np.ndarray, np.ndarray]]
 
 
 def plot_classes(
@@ -38,13 +39,17 @@ def plot_classes(
     annotations: Mapping[int, str] | None = None,
     compute_outlines: Callable[[np.ndarray, np.ndarray], Outlines] | None = None,
 ) -> np.ndarray:
-    """Plot samples in the colours of their `labels`, which never affect a position.
+    """Plot `points` on `axes`, coloured by `labels`, and return their data coordinates.
 
-    With `values`, those give the colours instead, on a scale that is titled `names[0]`. Return each
-    sample's position in data coordinates, or NaN if it is left out of a subsample.
+    `labels` are indices into the class `names`, and never affect a position. If `values` are given,
+    they determine the colours instead, on a colour bar titled `names[0]`. Samples in
+    `is_misclassified` are drawn as crosses, `annotations` maps sample indices to texts, and
+    `compute_outlines` returns an outline for each class. If there are too many samples, a random
+    subset is drawn, and the coordinates of the others are NaN.
     """
     points = (points[:, :1] if is_one_dimensional(points) else points).astype(float)
-    low, high = points.min(axis=0), points.max(axis=0) + 1e-6  # the range must not be empty
+    # The small offset keeps the range from being empty.
+    low, high = points.min(axis=0), points.max(axis=0) + 1e-6
     codes = range(len(names))
     class_colors = to_rgba_array(list(map(get_class_color, codes)))
     colors = class_colors[labels] if values is None else _add_color_bar(axes, values, names[0])
@@ -77,7 +82,7 @@ def plot_classes(
 
 
 def is_one_dimensional(points: np.ndarray) -> bool:
-    """Return whether there is no second axis, or a constant one, as two classes can give."""
+    """Return whether `points` have only one column, or a second column that is constant."""
     return points.shape[1] == 1 or bool(np.ptp(points[:, 1]) <= 1e-6 * np.ptp(points[:, 0]))
 
 
@@ -100,7 +105,10 @@ def _plot_histograms(
     labels: np.ndarray,
     colors: np.ndarray,
 ) -> np.ndarray:
-    """Overlay the classes' histograms. Return positions at random heights in a band below them."""
+    """Plot a histogram of `scores` within `limits` for each class in `labels`, in its colour.
+
+    Return a position for each sample: its score, and a random height below the histograms.
+    """
     codes, top = np.unique(labels), 0.0
     # The number of bins is odd, so that no edge splits the samples at the centre.
     n_bins = int(np.clip(2 * np.sqrt(len(scores) / len(codes)), 8, 40)) | 1
@@ -145,11 +153,13 @@ def _plot_points(axes: Axes, points: np.ndarray, colors: np.ndarray, markers: np
 
 
 def _annotate_points(axes: Axes, points: np.ndarray, annotations: Mapping[int, str]) -> None:
+    """Write `annotations`, which are keyed by index, beside their `points`, without overlaps."""
     spans = np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1)
     middle = (points[:, 0].min() + points[:, 0].max()) / 2
     occupied: list[np.ndarray] = []
     for row in sorted(annotations, key=lambda row: points[row, 1]):
-        side = 1 if points[row, 0] < middle else -1  # towards the middle, where there is space
+        # The text extends towards the middle of the plot, where there is space.
+        side = 1 if points[row, 0] < middle else -1
         position = points[row] + spans * [0.04 * side, 0.04]
         while any((abs(position - other) < spans * [0.3, 0.05]).all() for other in occupied):
             position = position + spans * [0, 0.055]
@@ -184,7 +194,7 @@ def _add_jitter(points: np.ndarray, spans: np.ndarray) -> np.ndarray:
 def _label_classes(
     axes: Axes, points: np.ndarray, labels: np.ndarray, names: Sequence[str], spacing: np.ndarray
 ) -> None:
-    """Write each class's name at its median, unless another name is within `spacing` of it."""
+    """Write each of `names` at its class's median, unless another name is within `spacing`."""
     occupied = list[np.ndarray]()
     for code in np.unique(labels):
         x, y = center = np.median(points[labels == code], axis=0)
@@ -194,9 +204,10 @@ def _label_classes(
 
 
 def project_to_plane(points: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Project more than two dimensions by the linear map that puts the class means on a circle.
+    """Return `points` in at most two dimensions, with the means of the `labels` on a circle.
 
-    No class then hides another. PCA would not do, as a simplex has no widest directions.
+    The map is linear, and keeps one class from hiding another. PCA is unsuitable, because class
+    means that form a simplex have equal variance in all directions.
     """
     if points.shape[1] <= 2:
         return points

@@ -29,19 +29,20 @@ from reproduce.tabular.scores import (
 )
 from reproduce.tabular.summary import Summary
 
-_MAX_ANNOTATED = 10  # with more misclassified samples than this, none is named
+_MAX_ANNOTATED = 10  # With more misclassified samples than this, none is annotated.
 _MAX_LOADINGS = 20
-_COMPONENT_COLORS = ["#2b3440", "#a9b4c0"]  # these differ from every class's colour
+_COMPONENT_COLORS = ["#2b3440", "#a9b4c0"]  # These differ from every class's colour.
 
 
 def make_score_figure(
     summary: Summary, result: CVResult, column: SampleColumn | None = None
 ) -> Figure:
-    """Make the score plot of `result`, coloured by `column` or else by class."""
+    """Return the score plot of `result` in `summary`, coloured by `column` or else by class."""
     arrays, points = result.arrays, compute_coordinates(result)
     labels, names, values = arrays.embedding_labels, result.class_names, None
     is_misclassified, annotations = np.zeros(len(points), bool), {}
-    is_complete = len(points) == len(arrays.test.labels)  # earlier releases stored a subsample
+    # Earlier releases stored only a subsample of the embedding.
+    is_complete = len(points) == len(arrays.test.labels)
     if is_complete and result is summary.recommended:
         is_misclassified = arrays.test.predicted[0] != labels
         if is_misclassified.sum() <= _MAX_ANNOTATED and (ids := load_sample_names(summary)):
@@ -105,7 +106,10 @@ def _format_axis_labels(result: CVResult) -> list[str]:
 
 
 def make_model_loadings(result: CVResult) -> Figure | None:
-    """Make the figure of a linear model's largest loadings. Return None for any other model."""
+    """Return the figure of the largest loadings of `result`, or None if it cannot be drawn.
+
+    It cannot be drawn for a nonlinear model, or for the coefficients of too many classes.
+    """
     if (loadings := compute_loadings(result)) is None or len(loadings.classes) > len(COLORS):
         return None
     if result.is_reduced:
@@ -132,7 +136,7 @@ def make_model_loadings(result: CVResult) -> Figure | None:
 
 
 def make_loading_figure(summary: Summary, reducer: str | None = None) -> Figure | None:
-    """Make the loadings of a reducer's score plot, or by default of the recommended model.
+    """Return the loadings figure of `reducer` in `summary`, by default the recommended model's.
 
     If the recommended model is nonlinear, the default is the first reducer that has loadings, or
     None if no reducer has any. Raises UsageError if the given `reducer` has none.

@@ -14,7 +14,8 @@ from reproduce.results.names import format_best_params, format_variant
 from reproduce.stats.estimates import BALANCED, ERROR
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-# A number, or a sign before only letters and signs, such as +ve or -/-, can call nothing.
+# A number cannot call a function, and neither can a sign that is followed only by letters and
+# signs, such as +ve or -/-. These are not escaped.
 _HARMLESS = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?|[+-]([^\W\d]|[ +/-])*")
 
 
@@ -23,7 +24,10 @@ def _is_formula(value: object) -> bool:
 
 
 def render_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
-    """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Return `header` and `rows` as CSV.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    """
     buffer = io.StringIO()
     csv.writer(buffer, lineterminator="\n").writerows(
         [f"'{value}" if _is_formula(value) else value for value in row]
@@ -33,11 +37,12 @@ def render_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
 
 
 def render_columns(columns: Mapping[str, Sequence[object]]) -> str:
+    """Return `columns`, which maps each heading to its values, as CSV."""
     return render_csv(columns, zip(*columns.values(), strict=True))
 
 
 def describe_formulas(columns: Mapping[str, Iterable[object]]) -> Iterator[str]:
-    """Yield a message about the texts that `render_csv` escapes, if there are any."""
+    """Yield a message about the texts in `columns` that `render_csv` escapes, if there are any."""
     values = itertools.chain(columns, *columns.values())
     if formulas := sorted(filter(_is_formula, {v for v in values if isinstance(v, str)})):
         yield (
@@ -88,17 +93,21 @@ def _make_row(result: CVResult) -> dict[str, object]:
 
 
 def _sort_results(results: list[CVResult]) -> list[CVResult]:
-    """Put every run's unreduced results first."""
+    """Return `results` with each run's unreduced results before its reduced ones."""
     tables = group_results(results, lambda result: (result.study, result.run)).values()
     return [result for table in tables for result in sorted(table, key=lambda r: r.is_reduced)]
 
 
 def make_result_rows(results: list[CVResult]) -> list[dict[str, object]]:
+    """Return a row for each of `results`, as a mapping from CSV column names to values."""
     return list(map(_make_row, _sort_results(results)))
 
 
 def render_repeats(results: list[CVResult]) -> str:
-    """Write a row for each repeat, with its times. Times vary, so `render_sections` has none."""
+    """Return CSV with a row for each repeat of `results`, including its durations.
+
+    `render_sections` omits the durations, so that its output is reproducible.
+    """
     rows = []
     for result in _sort_results(results):
         for seed, index, single in result.split_repeats():
@@ -119,11 +128,15 @@ def _render_rows(rows: list[dict[str, object]]) -> str:
 
 
 def render_sections(sections: list[Section]) -> str:
+    """Return CSV with a row for each result in `sections`."""
     return _render_rows(make_result_rows(list_results(sections)))
 
 
 def render_table(table: Table, notes: list[Note]) -> str:
-    """Write one table. One without results, such as a paper's Table 1, keeps its shape."""
+    """Return CSV with a row for each result in `table`. CSV has no place for `notes`.
+
+    A table without results, such as a paper's table of data set sizes, is written cell by cell.
+    """
     if table.results:
         return _render_rows(make_result_rows(table.results))
     rows = ([*row.labels, *(cell.text for cell in row.cells)] for row in table.rows)

@@ -22,7 +22,7 @@ _SYMBOLS = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
-    # After \\ these would be read as its arguments.
+    # After the line break \\, LaTeX would read [ or * as an argument of that command.
     "[": "{[}",
     "*": "{*}",
     "`": "{`}",
@@ -62,18 +62,21 @@ def _escape_character(character: str) -> str:
     if character.isascii() and character.isprintable():
         return character
     letter, *accents = list(unicodedata.normalize("NFD", character))
-    if letter.isalpha() and letter in _SYMBOLS and accents == ["\u0301"]:  # a Greek acute accent
+    # This is a Greek letter with an acute accent.
+    if letter.isalpha() and letter in _SYMBOLS and accents == ["\u0301"]:
         return rf"$\acute{{{_SYMBOLS[letter].strip('$')}}}$"
     if letter.isascii() and len(accents) == 1 and accents[0] in _ACCENTS:
         return f"\\{_ACCENTS[accents[0]]}{{{letter}}}"
-    return f"{{[}}U+{ord(character):04X}]"  # pdflatex stops at a character that its fonts lack
+    # pdflatex fails on a character that its fonts lack, so the code point is printed instead.
+    return f"{{[}}U+{ord(character):04X}]"
 
 
 def escape_latex(text: str) -> str:
-    """Write text so that pdflatex prints it as it is."""
+    """Return `text` escaped so that pdflatex prints it literally."""
     text = unicodedata.normalize("NFC", " ".join(text.split()))
     escaped = "".join(map(_escape_character, text))
-    return re.sub(r"(?<=\w)\{-\}(?=\w)", "-", escaped)  # a lone hyphen forms no ligature
+    # A single hyphen forms no ligature, so it needs no braces.
+    return re.sub(r"(?<=\w)\{-\}(?=\w)", "-", escaped)
 
 
 def _render_cell(cell: Cell) -> str:
@@ -121,13 +124,13 @@ def _render_section(section: Section) -> Iterator[str]:
 
 
 def render_sections(sections: list[Section]) -> str:
-    """Write the sections as a complete document."""
+    """Return `sections` as a complete LaTeX document."""
     body = (row for section in sections for row in _render_section(section))
     return "\n".join([_PREAMBLE, *body, r"\end{document}", ""])
 
 
 def render_table(table: Table, notes: list[Note]) -> str:
-    """Write one table as a float, which the document that includes it numbers."""
+    """Return `table` and its `notes` as a LaTeX float, which the including document numbers."""
     footnotes = (rf"\par\smallskip{{\footnotesize {_render_note(note)}}}" for note in notes)
     return (
         _render_float(

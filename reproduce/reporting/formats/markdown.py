@@ -13,12 +13,12 @@ _INDENT = "· "
 
 
 def escape_markdown(text: str) -> str:
-    """Write text on one line, so that Markdown shows it as it is."""
+    """Return `text` on one line, escaped so that Markdown shows it literally."""
     return _SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
 
 
 def _render_code(text: str) -> str:
-    """Write text as inline code, whatever backticks it holds."""
+    """Return `text` as inline code, with a fence longer than any run of backticks in it."""
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     padding = " " * ("`" in text)
     return f"{fence}{padding}{' '.join(text.splitlines())}{padding}{fence}"
@@ -66,10 +66,11 @@ def _iter_blocks(section: Section) -> Iterator[str]:
 
 
 def render_sections(sections: list[Section]) -> str:
+    """Return `sections` as a Markdown document."""
     return "\n\n".join(block for section in sections for block in _iter_blocks(section)) + "\n"
 
 
 def render_table(table: Table, notes: list[Note]) -> str:
-    """Write one table, with its title and the notes on its marks."""
+    """Return `table` as Markdown, with its title above it and `notes` below it."""
     blocks = escape_markdown(table.title), _render_grid(table), "\n".join(map(_render_note, notes))
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -1,4 +1,4 @@
-"""Everything stored, as one HTML page that needs no other file."""
+"""The stored results as one self-contained HTML page."""
 
 import re
 from base64 import b64encode
@@ -59,16 +59,17 @@ from reproduce.tabular.summary import Summary, summarize_results
 
 _PAGE_DPI, _PRINT_DPI = 170, 300
 _SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
-Links = list[tuple[str, str]]  # anchors and their texts
+Links = list[tuple[str, str]]  # Each link is an anchor and its text.
 
 
 class SummaryPart(NamedTuple):
     summary: Summary
     section: Section
-    score_figures: dict[str, list[Figure]]  # each reducer's scores and any loadings, by its title
+    # Each reducer's score plot and loadings, if it has any, by the reducer's title.
+    score_figures: dict[str, list[Figure]]
     performance_figures: list[Figure]
-    samples: dict[str, object]  # the data of the tooltips
-    embedded_columns: list[str]  # the table's columns that the tooltips show, besides the label
+    samples: dict[str, object]  # The tooltips show this data.
+    embedded_columns: list[str]  # The tooltips show these columns, besides the label.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,10 +79,10 @@ class Page:
     runs: list[Section]
     rankings: list[Section]
     studies: list[Section]
-    figures: dict[str, list[Figure]]  # by the name of their section
+    figures: dict[str, list[Figure]]  # The keys are the names of the sections.
     glossary: dict[str, str]
     origins: list[Origin]
-    command: str  # the command line that writes this page
+    command: str  # This command line writes the page.
     store: Store
 
     @property
@@ -96,7 +97,7 @@ class Page:
         return list(dict.fromkeys(commands))
 
     def find_links(self, results: list[CVResult]) -> Links:
-        """Link to the figures and tables that show any of these results."""
+        """Return links to the figures and tables that show any of `results`."""
         studies = {r.study for r in results if r.study and not r.run.experiment_text}
         links = [
             (f"figure-{f.name}", "the figure") for f in self.figures["papers"] if f.name in studies
@@ -109,11 +110,11 @@ class Page:
         return links
 
     def find_evidence(self, paper: Assessment, cause: Cause) -> Links:
-        """Link to the tables and figures of the study behind a cause."""
+        """Return links to the tables and figures of the study in `paper` that supports `cause`."""
         return self.find_links(filter_study(paper.results, cause.study)) if cause.study else []
 
     def get_anchor(self, finding: Finding) -> str:
-        """Return the anchor of the list of a claim's comparisons."""
+        """Return the anchor of the list of the comparisons in `finding`."""
         return f"claim-{1 + [f for paper in self.papers for f in paper.findings].index(finding)}"
 
 
@@ -167,10 +168,11 @@ def build_page(
     color_by: str | None,
     options: TableOptions,
 ) -> Page:
-    """Return the page of the runs behind the verdicts, and each data set's latest by protocol.
+    """Return the page of the `stored` results that `query` selected from `store`.
 
-    The score plots are coloured by the column `color_by`. If that is a feature, `options` describes
-    the layout of the training file.
+    It shows the runs behind the verdicts, and each data set's latest run under each protocol.
+    `command` is the command line that writes the page. The score plots are coloured by the column
+    `color_by`. If that is a feature, `options` describes the layout of the training file.
     """
     papers = list(assess_papers(stored, query))
     assessed = [result for paper in papers for result in paper.results]
@@ -223,7 +225,7 @@ def build_page(
 
 
 def render_figures(page: Page, file_format: str) -> dict[str, RenderedFile]:
-    """Render each of the page's figures as a file, by that file's name."""
+    """Return each figure of `page` as a file in `file_format`, by file name."""
     return {
         f"{figure.name}.{file_format}": render_panels(
             figure.panels, figure.panel_inches, file_format, _PRINT_DPI, figure.legend
@@ -234,6 +236,7 @@ def render_figures(page: Page, file_format: str) -> dict[str, RenderedFile]:
 
 
 def render_page(page: Page) -> RenderedFile:
+    """Return `page` as an HTML file, with its figures embedded."""
     missing_glyphs: set[str] = set()
 
     def render_image(panel: Panel, figure: Figure) -> dict[str, str]:

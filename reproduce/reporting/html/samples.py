@@ -29,7 +29,7 @@ def describe_samples(
 
 
 def encode_positions(positions: np.ndarray | None) -> str:
-    """Encode fractions of an image's size as big-endian 16-bit integers, in Base64."""
+    """Return `positions`, which are fractions, as big-endian 16-bit integers in Base64."""
     if positions is None:
         return ""
     scaled = np.nan_to_num(positions.clip(0, 1) * (_NOT_DRAWN - 1), nan=_NOT_DRAWN)

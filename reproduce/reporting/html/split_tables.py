@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from reproduce.reporting.tables.model import Table
 
-_MAX_LABEL, _MAX_WORD = 14, 12  # characters; longer labels wrap, and longer words may break
+# Labels longer than _MAX_LABEL characters wrap, and words longer than _MAX_WORD may break.
+_MAX_LABEL, _MAX_WORD = 14, 12
 
 
 def has_long_word(heading: str) -> bool:
@@ -12,12 +13,12 @@ def has_long_word(heading: str) -> bool:
 
 
 def split_for_phone(table: Table) -> list[Table]:
-    """Split the table for a screen of 390 pixels."""
+    """Return `table` split into parts that fit a screen 390 pixels wide."""
     return _split_table(table, line_length=47, padding=2)
 
 
 def split_for_desktop(table: Table) -> list[Table]:
-    """Split the table for paper and for screens of 768 pixels or more, unless it fits."""
+    """Return `table` split into parts that fit a printed page or a screen 768 pixels wide."""
     line_length, padding = 88, 3
     labels = zip(table.label_header, *(row.labels for row in table.rows), strict=True)
     label_width = sum(padding + max(map(_measure_longest_word, column)) for column in labels)
@@ -32,6 +33,7 @@ def _measure_longest_word(heading: str) -> int:
 
 
 def _measure_columns(table: Table, padding: int) -> list[int]:
+    """Return the width in characters of each value column of `table`, including `padding`."""
     return [
         padding
         + max(_measure_longest_word(heading), *(len(row.cells[i].text) for row in table.rows))

@@ -1,1 +1,1 @@
-"""From results to tables that have no file format yet."""
+"""Building tables from results, independently of the output format."""

@@ -1,4 +1,4 @@
-"""The cells and rows that every table of errors makes from results."""
+"""The cells and rows that all tables of errors share."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -23,13 +23,14 @@ CellFormatter = Callable[[CVResult], Cell]
 
 
 def format_number(value: float | None, spec: str = ".2f", std: float | None = None) -> Cell:
+    """Return a cell of `value` in the format `spec`, followed by `std` if that is given."""
     if value is None:
         return Cell(ABSENT)
     return Cell(f"{value:{spec}}" + ("" if std is None else f" {DEVIATION_MARK} {std:.2f}"))
 
 
 def format_error(result: CVResult) -> Cell:
-    """Show a result's error with its marks, or its status if it has no error."""
+    """Return a cell with the error of `result` and its marks or, if unfinished, its status."""
     if not result.is_done:
         return Cell(
             UNDEFINED_MARK if result.status == UNDEFINED else result.status, style=result.status
@@ -39,12 +40,13 @@ def format_error(result: CVResult) -> Cell:
 
 
 def format_published(result: CVResult) -> Cell:
+    """Return a cell with the paper's error for the configuration of `result`."""
     published = get_published(result)
     return format_number(published.error, std=published.std)
 
 
 def get_early_stopping_iterations(result: CVResult) -> float | None:
-    """Return the reducer's number of iterations, if validation samples decided it."""
+    """Return the reducer's iteration count in `result`, or None if it used no early stopping."""
     names = (f"{method}.stop_on_validation" for method in result.revisions)
     stops_early = any(any(result.get_param_values(name)) for name in names)
     return result.get_metric("n_iter") if stops_early else None
@@ -56,7 +58,7 @@ def _format_iterations(result: CVResult) -> Cell:
 
 
 def _format_degree(result: CVResult) -> Cell:
-    """Show the polynomial degree. Repeats that disagree are separated by "/"."""
+    """Return a cell with the polynomial degrees of the repeats of `result`, separated by "/"."""
     degrees = {
         str(repeat.metrics["degree"]) for repeat in result.repeats if "degree" in repeat.metrics
     }
@@ -79,7 +81,10 @@ def _format_verdict(result: CVResult) -> Cell:
 
 
 def select_details(results: list[CVResult], compare: bool) -> dict[str, CellFormatter]:
-    """Choose what to show of these results besides their errors, by its heading."""
+    """Return a formatter, by heading, for each detail that accompanies the errors of `results`.
+
+    If `compare`, the details include the paper's errors and the verdicts.
+    """
     run, details = results[0].run, dict[str, CellFormatter]()
     if not run.experiment.is_paper:
         details["95% CI"] = _format_interval
@@ -105,7 +110,10 @@ def make_rows(
     details: Mapping[str, CellFormatter],
     bold: Collection[CVResult] = (),
 ) -> list[Row]:
-    """Make a row of errors in these `columns`, and below it a row for each detail."""
+    """Return a row of errors headed by `labels`, and below it a row for each of `details`.
+
+    `by_column` maps the keys in `columns` to results. The results in `bold` are set in bold.
+    """
 
     def make_cells(formatter: CellFormatter) -> list[Cell]:
         return [formatter(by_column[key]) if key in by_column else Cell(ABSENT) for key in columns]

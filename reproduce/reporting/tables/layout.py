@@ -1,4 +1,4 @@
-"""From runs' results to their tables, laid out as the experiment says."""
+"""Building the tables of runs, in the layout that their experiment specifies."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -38,6 +38,7 @@ from reproduce.storage.records import Run
 
 
 def _make_baseline_cell(results: list[CVResult]) -> Cell | None:
+    """Return a cell with the majority-class error of `results`, or None for a paper's run."""
     done = [result for result in results if result.is_done and not result.run.experiment.is_paper]
     return format_number(done[0].estimate.baseline) if done else None
 
@@ -47,9 +48,10 @@ def _make_caption(run: Run, subject: str = "") -> str:
 
 
 def _make_grid_table(results: list[CVResult], compare: bool, is_signature: bool = False) -> Table:
-    """Make one classifier's table, with a row for each reducer and a column for each dimension.
+    """Return one classifier's `results`, with a row per reducer and a column per dimension.
 
-    Feature signatures have a column for each size instead.
+    If `is_signature`, there is a column for each signature size instead. If `compare`, the paper's
+    errors are included.
     """
 
     def get_column(result: CVResult) -> int:
@@ -90,7 +92,7 @@ def _format_signature_series(result: CVResult) -> str:
 
 
 def _make_list_table(results: list[CVResult], compare: bool) -> Table:
-    """Make a table with a row for each result."""
+    """Return a table with a row for each of `results`, and the paper's errors if `compare`."""
     run = results[0].run
     n_labels = 2 if any(result.run != run for result in results) else 1
     columns = {METRIC_TITLES[run.metric]: format_error} | select_details(results, compare)
@@ -115,13 +117,13 @@ def _make_list_table(results: list[CVResult], compare: bool) -> Table:
 
 
 def _find_paper_tables(run: Run) -> list[PaperTable]:
-    """List the paper's tables that show this run. A changed run is in none."""
+    """Return the paper's tables that show `run`. A changed run is in none of them."""
     tables = () if run.changes else run.experiment.tables
     return [table for table in tables if run.dataset in table.datasets]
 
 
 def _label_as_published(table: Table, paper_table: PaperTable, run: Run) -> Table:
-    """Give a table the number and the caption that it has in the paper."""
+    """Return `table` with the number and the caption of `paper_table`, from the paper of `run`."""
     name = f"{make_slug(run.experiment_name)}-{make_slug(paper_table.label)}"
     number = paper_table.label if paper_table.label.isdecimal() else None
     return replace(table, name=name, caption=paper_table.caption, number=number)
@@ -168,7 +170,7 @@ def _make_unreduced_table(results: list[CVResult], compare: bool) -> Table:
 
 
 def _make_overview_section(results: list[CVResult], compare: bool) -> Section:
-    """Gather a paper's tables that span its data sets, under the paper's title."""
+    """Return a section of the paper's tables that span several data sets, from `results`."""
     run, tables = results[0].run, []
     for spec in (spec for spec in run.experiment.tables if spec.shows != "errors"):
         covered = [result for result in results if result.dataset in spec.datasets]
@@ -187,7 +189,10 @@ def _make_overview_section(results: list[CVResult], compare: bool) -> Section:
 
 
 def make_run_sections(results: list[CVResult], compare: bool) -> list[Section]:
-    """Make a section for each run, after one for its paper's tables that span data sets."""
+    """Return a section for each run in `results`, with the paper's errors if `compare`.
+
+    A paper's runs follow a section of its tables that span several data sets.
+    """
     sections, by_run = [], group_results(filter_study(results, None), lambda result: result.run)
     # A paper's numbers and captions go to one run of each data set: the first that is unchanged.
     numbered = {
@@ -214,7 +219,10 @@ def make_run_sections(results: list[CVResult], compare: bool) -> list[Section]:
 
 
 def make_merged_sections(results: list[CVResult], compare: bool) -> list[Section]:
-    """Make a section for each data set, whose tables have a row for each run and reducer."""
+    """Return a section for each data set in `results`, with a row for each run and reducer.
+
+    If `compare`, the paper's errors are included.
+    """
     sections, results = [], filter_study(results, None)
     for group in group_results(results, lambda r: (r.dataset, r.run.metric)).values():
         by_run = group_results(group, lambda result: result.run)

@@ -7,11 +7,15 @@ from reproduce.tabular.summary import Metrics
 
 _MAX_CLASSES = 30
 _HEADER = "Support", "Sensitivity (%)", "Specificity (%)", "Precision (%)", "F1 (%)", "AUC"
-_FORMATS = *[(100, ".1f", ".1f")] * 4, (1, ".3f", ".2f")  # a scale, for the value and its bounds
+# For each metric: a scale factor, the format of its value, and the format of its bounds.
+_FORMATS = *[(100, ".1f", ".1f")] * 4, (1, ".3f", ".2f")
 
 
 def make_metrics_table(name: str, metrics: Metrics, class_names: Sequence[str]) -> Table:
-    """Make a row for each class that occurs or is predicted, and below it one of intervals."""
+    """Return a table, called `name`, of the `metrics` of the classes in `class_names`.
+
+    Each class that occurs or is predicted has a row of values and a row of confidence intervals.
+    """
     caption = "Metrics of each class against the rest"
     shown = [(k, v) for k, v in zip(class_names, metrics.classes, strict=True) if v.f1]
     if len(shown) > _MAX_CLASSES:

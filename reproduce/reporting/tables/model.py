@@ -1,4 +1,4 @@
-"""Tables before they have a file format. All text is plain: each format escapes it."""
+"""Tables, independent of the output format. All text is unescaped, and each format escapes it."""
 
 import re
 from collections.abc import Iterable
@@ -19,27 +19,28 @@ class Cell:
     text: str = ""
     bold: bool = False
     marks: str = ""
-    style: str | None = None  # a verdict or a status, for formats that have colour
-    link: str | None = None  # an anchor on the page
+    style: str | None = None  # This is a verdict or a status, which HTML shows as a colour.
+    link: str | None = None  # This is an anchor on the HTML page.
 
 
 @dataclass(frozen=True)
 class Row:
     labels: list[str]
     cells: list[Cell]
-    is_detail: bool = False  # of the row above
-    has_rule: bool = False  # above it
+    is_detail: bool = False  # A detail row gives more information on the row above it.
+    has_rule: bool = False  # If True, a horizontal rule is drawn above the row.
 
 
 @dataclass(frozen=True)
 class Table:
-    name: str  # for --table and the page's anchor
+    name: str  # --table selects the table by this name, which is also its HTML anchor.
     caption: str
     label_header: list[str]
     cell_header: list[str]
     rows: list[Row]
-    results: list[CVResult] = field(default_factory=list, repr=False)  # that it shows
-    number: str | None = None  # in its paper
+    # The table shows these results.
+    results: list[CVResult] = field(default_factory=list, repr=False)
+    number: str | None = None  # This is the table's number in the paper.
 
     @property
     def title(self) -> str:
@@ -47,7 +48,7 @@ class Table:
 
     @property
     def label(self) -> str:
-        """Its name without a run's id, so that a LaTeX reference survives a rerun."""
+        """The table's name without the run id, so that a LaTeX reference survives a rerun."""
         return (
             self.name.replace(f"-{self.results[0].run.short_id}", "") if self.results else self.name
         )
@@ -67,9 +68,9 @@ class Table:
 @dataclass(frozen=True)
 class Note:
     text: str
-    command: str = ""  # ends the sentence
-    mark: str = ""  # that it explains
-    link: str | None = None  # an anchor on the page
+    command: str = ""  # This command, if there is one, completes the sentence in `text`.
+    mark: str = ""  # The note explains this mark in the table's cells.
+    link: str | None = None  # This is an anchor on the HTML page.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +79,7 @@ class Section:
 
     name: str
     title: str
-    source: str  # describes its runs
+    source: str  # This sentence says which runs the tables come from.
     tables: list[Table]
     notes: list[Note]
 
@@ -93,13 +94,13 @@ def list_results(parts: Iterable[Table | Section]) -> list[CVResult]:
 
 
 def make_slug(text: str) -> str:
-    """Make text safe in a file name or an anchor. Different texts keep different slugs."""
+    """Return a form of `text` that is safe in a file name or an anchor, and unique to `text`."""
     slug = re.sub(r"[^a-z0-9_]+", "-", text.lower())[:40].strip("-")
     return slug if slug == text else f"{slug}-{compute_fingerprint(text)[:6]}".lstrip("-")
 
 
 def make_run_slug(run: Run) -> str:
-    """Join the data's name and whatever distinguishes this run from the paper's."""
+    """Return a slug of the data set of `run`, and of any protocol, changes or seeds it adds."""
     suffix = run.short_id if run.changes or run.seeds != (0,) else ""
     protocol = "" if run.protocol == PAPER else make_slug(run.protocol.removesuffix(".toml"))
     return "-".join(filter(None, [make_slug(run.dataset), protocol, suffix]))

@@ -1,4 +1,4 @@
-"""The notes under tables: how to read them, what was searched, and what to distrust."""
+"""The notes below tables, which explain their marks, hyperparameter searches and limitations."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -24,7 +24,7 @@ _MAX_VALUES_LISTED = 4
 
 
 def iter_run_notes(results: list[CVResult], compare: bool) -> Iterator[Note]:
-    """Yield all the notes below one run's tables."""
+    """Yield the notes for one run's `results`, with those on the verdicts if `compare`."""
     run, published = results[0].run, list(map(get_published, results))
     yield from map(Note, [*run.messages, *_describe_table(results)])
     if run.experiment.layout == "grid":
@@ -69,6 +69,7 @@ def _describe_table(results: list[CVResult]) -> Iterator[str]:
 
 
 def describe_repeats(results: list[CVResult]) -> Iterator[str]:
+    """Yield a sentence on the seeds or splits that `results` average, if there are several."""
     repeats = dict.fromkeys(
         format_count(len(r.repeats), "seed" if len(r.repeats) == len(r.run.seeds) else "split")
         for r in results
@@ -88,7 +89,10 @@ def _format_grid(values: Collection[object]) -> str:
 
 
 def _format_search(name: str, results: list[CVResult]) -> str:
-    """Name a hyperparameter's grid, and the furthest values beyond it that were selected."""
+    """Return a phrase on the grid of the hyperparameter `name` in `results`.
+
+    If a search selected values beyond the grid, the phrase names the most extreme ones.
+    """
     values = {repr(value): value for r in results for value in r.param_grid[name]}.values()
     params = (
         p for r in results for repeat in r.repeats for p in (repeat.params, *repeat.fold_params)
@@ -103,7 +107,7 @@ def _format_search(name: str, results: list[CVResult]) -> str:
 
 
 def iter_search_notes(results: list[CVResult]) -> Iterator[Note]:
-    """Yield notes that name each searched hyperparameter once, with all of its values."""
+    """Yield notes that name each hyperparameter searched in `results`, with all of its values."""
     for mark, opening in [
         (OPTIMISTIC_MARK, f"{OPTIMISTIC_MARK} Optimistic, because the lowest test error selected"),
         ("", "Hyperparameter search on validation samples selected"),
@@ -119,7 +123,7 @@ def iter_search_notes(results: list[CVResult]) -> Iterator[Note]:
 
 
 def describe_limits(results: list[CVResult]) -> Iterator[str]:
-    """Describe where a method saw only part of the data, or stopped short."""
+    """Yield a sentence for each method in `results` that used a subsample or did not converge."""
 
     def iter_caps(metric: str, title: str) -> Iterator[tuple[str, str]]:
         for cap, group in group_results(results, lambda r: r.get_metric(metric)).items():
@@ -141,7 +145,7 @@ def describe_limits(results: list[CVResult]) -> Iterator[str]:
 
 
 def iter_status_notes(results: list[CVResult]) -> Iterator[Note]:
-    """Yield notes on results that are undefined, capped, failed, pending or outdated."""
+    """Yield notes on those of `results` that are undefined, capped, failed, pending or outdated."""
     by_status = group_results(results, lambda result: result.status)
     for reason in dict.fromkeys(result.reason for result in by_status.get(UNDEFINED, [])):
         yield Note(f"{UNDEFINED_MARK} {reason}.", mark=UNDEFINED_MARK)
@@ -158,7 +162,7 @@ def iter_status_notes(results: list[CVResult]) -> Iterator[Note]:
 
 
 def list_outdated_notes(results: list[CVResult]) -> list[Note]:
-    """Make a note, with its command, on the results that other code computed."""
+    """Return notes on the outdated ones among `results`, with the commands that refresh them."""
     notes, outdated = [], [result for result in results if result.outdated]
     for command, group in group_results(outdated, lambda result: result.full_command).items():
         titles = (get_method_title(name, r.run.experiment) for r in group for name in r.outdated)
@@ -171,7 +175,7 @@ def list_outdated_notes(results: list[CVResult]) -> list[Note]:
 
 
 def iter_cause_notes(results: list[CVResult]) -> Iterator[Note]:
-    """Yield a note for each cause of a difference from the paper."""
+    """Yield a note for each cause of a difference between `results` and the paper."""
     for cause, group in group_by_cause(results).items():
         names = "; ".join(
             f"{join_with_and([format_reducer(first), *(r.dim for r in later)])} "

@@ -20,6 +20,7 @@ _FEW_DATASETS = 10
 
 
 def make_rank_section(ranking: Ranking, name: str = "summary") -> Section:
+    """Return a section with the table of `ranking`, called `name`, and notes on its tests."""
     test, rows = ranking.test, []
     best = test.find_cliques()[0]
     for index, pipeline in enumerate(ranking.names):
@@ -46,6 +47,7 @@ def make_rank_section(ranking: Ranking, name: str = "summary") -> Section:
 
 
 def _get_marks(ranking: Ranking, run: Run) -> str:
+    """Return the distinct marks on the results of `run` in `ranking`."""
     marks = (mark for r in ranking.results if r.run == run for mark in format_error(r).marks)
     return "".join(sorted(set(marks)))
 

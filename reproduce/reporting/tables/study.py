@@ -1,4 +1,4 @@
-"""Any study as one table: a row for each configuration, and a column for each varied value."""
+"""The table of a study: a row for each configuration, and a column for each varied value."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -22,11 +22,12 @@ from reproduce.stats.estimates import METRIC_TITLES
 
 
 def _get_final_trace(measure: str, result: CVResult) -> float | None:
+    """Return the last value of `measure` on the test set in `result`, or None."""
     return next(reversed(result.get_trace("test", measure)), None)
 
 
 def _get_duration(metric: str, result: CVResult) -> float | None:
-    """Only a task that ran alone has a meaningful duration."""
+    """Return the duration `metric` of `result`, or None unless its task ran without any other."""
     return result.get_metric(metric) if result.timed else None
 
 
@@ -47,7 +48,7 @@ def _format_measure(name: str, result: CVResult) -> Cell:
 
 
 def _get_study_params(result: CVResult) -> Params:
-    """Return the values that the study's blocks give a result: varied, or else fixed."""
+    """Return the parameter values, varied or fixed, that the study's blocks give `result`."""
     study = result.run.experiment.studies.get(str(result.study))
     settings = [block.settings for block in study.blocks] if study else []
     names = (
@@ -59,7 +60,7 @@ def _get_study_params(result: CVResult) -> Params:
 
 
 def _find_differing_params(results: list[CVResult]) -> set[str]:
-    """Return the varied parameters, and those fixed ones that differ within a reducer's results."""
+    """Return the parameters that `results` vary, or that differ among one reducer's results."""
     names = {name for result in results for name in result.variant}
     for group in group_results(results, lambda result: result.reducer).values():
         params = [_get_study_params(result) for result in group if result.is_done]
@@ -70,7 +71,11 @@ def _find_differing_params(results: list[CVResult]) -> set[str]:
 
 
 def _make_table(results: list[CVResult], compare: bool) -> Table:
-    """One varied parameter makes the columns, and a row's label has the others that differ."""
+    """Return the table of one study's `results`, with the paper's errors if `compare`.
+
+    The columns are the values of one varied parameter. A row's label has the other parameters that
+    differ.
+    """
     run, study, differing = results[0].run, str(results[0].study), _find_differing_params(results)
     last_varied = Counter(name for result in results for name in list(result.variant)[-1:])
     across = max(last_varied, key=last_varied.__getitem__, default="")
@@ -123,7 +128,7 @@ def _make_table(results: list[CVResult], compare: bool) -> Table:
 
 
 def _split_by_run(results: list[CVResult]) -> list[list[CVResult]]:
-    """Return a study's results as one table or, if runs share a data set, as a table a run."""
+    """Return `results` as one group or, if several runs share a data set, as one group per run."""
     by_run = group_results(results, lambda result: result.run)
     if len(by_run) > len({run.dataset for run in by_run}):
         return list(by_run.values())
@@ -131,7 +136,10 @@ def _split_by_run(results: list[CVResult]) -> list[list[CVResult]]:
 
 
 def make_study_sections(results: list[CVResult], compare: bool) -> list[Section]:
-    """Make a section for each study, in the order of the experiment files."""
+    """Return a section for each study in `results`, with the paper's errors if `compare`.
+
+    The sections are in the order of the experiment files.
+    """
     sections = []
     for group in group_results(results, lambda result: result.run.experiment_name).values():
         by_study, studies = group_results(group, lambda r: r.study), group[0].run.experiment.studies
