@@ -108,7 +108,9 @@ def parse_integers(value: Any, minimum: int = 1, sort: bool = False) -> tuple[in
     for item in _split_commas(value):
         ends = [int(end) if end.isdecimal() and len(end) < 11 else -1 for end in item.split("-", 1)]
         if ends[0] < minimum or not 0 <= ends[-1] - ends[0] < _MAX_RANGE_LENGTH:
-            raise UsageError(f"{value!r}. Give integers from {minimum}, such as 1,2,3 or 1-3.")
+            raise UsageError(
+                f"{value!r} is invalid. Give integers from {minimum}, such as 1,2,3 or 1-3."
+            )
         numbers += range(ends[0], ends[-1] + 1)
     return tuple(dict.fromkeys(sorted(numbers) if sort else numbers))
 
@@ -127,7 +129,9 @@ def parse_param_grid(value: Any) -> dict[str, tuple[object, ...]]:
     for key, values in pairs:
         method, _, parameter = key.strip().rpartition(".")
         if not (method and parameter and values):
-            raise UsageError(f"{key!r}. Give METHOD.PARAMETER=VALUES, such as svm.C=1,10.")
+            raise UsageError(
+                f"{key!r} is invalid. Give METHOD.PARAMETER=VALUES, such as svm.C=1,10."
+            )
         if (name := f"{normalize_method_name(method)}.{parameter}") in grid:
             raise UsageError(f"{name} is set twice. Give its values once, with commas.")
         grid[name] = tuple(values)
@@ -182,24 +186,37 @@ class FileOptions(Struct, frozen=True, kw_only=True):
         Text, Option("Character encoding of text files. Default: UTF-8.", "NAME")
     ] = None
     separator: Annotated[
-        Text, Option("Separator of the cells: a character, tab or space.", "TEXT")
+        Text,
+        Option(
+            "Separator between the cells of a text file: one character, or the word tab or space.",
+            "TEXT",
+        ),
     ] = None
-    decimal: Annotated[Text, Option("The decimal mark.", choices=(".", ","))] = None
+    decimal: Annotated[
+        Text, Option("Decimal mark of the numbers in the file.", choices=(".", ","))
+    ] = None
     header: Annotated[
         int | None,
         Option(
             "Number of the row with the column names; 0 if there is none.", "ROW", parse_row_number
         ),
     ] = None
-    sheet: Annotated[Text, Option("The sheet of an Excel file.", "NAME")] = None
-    transpose: Annotated[bool, Option("Each column of the file is a sample.", parse=parse_flag)] = (
-        False
-    )
+    sheet: Annotated[Text, Option("Name of the sheet to read from an Excel file.", "NAME")] = None
+    transpose: Annotated[
+        bool,
+        Option(
+            "Read each column of the file as a sample, and each row as a feature.", parse=parse_flag
+        ),
+    ] = False
     samples: Annotated[
-        Any, Option("A sample sheet, joined on the samples' names.", parse=parse_source)
+        Any,
+        Option(
+            "Sample sheet: a second table with more columns, which is joined on the sample names.",
+            parse=parse_source,
+        ),
     ] = None
     sample_column: Annotated[
-        Text, Option("The sample sheet's column of sample names.", "COLUMN")
+        Text, Option("Column of the sample sheet that holds the sample names.", "COLUMN")
     ] = None
     missing: Annotated[
         Texts,
@@ -232,20 +249,42 @@ class FileOptions(Struct, frozen=True, kw_only=True):
 class TableOptions(FileOptions, frozen=True, kw_only=True):
     """The training data and its columns' roles. A column is a name, or a position from 1."""
 
-    train: Annotated[Any, Option("The table to train on.", parse=parse_source)] = None
+    train: Annotated[Any, Option("File with the table to train on.", parse=parse_source)] = None
     test: Annotated[
-        Any, Option("The table to test on. Default: cross-validate --train.", parse=parse_source)
+        Any,
+        Option(
+            "File with the table to test on. Default: cross-validate on --train.",
+            parse=parse_source,
+        ),
     ] = None
-    label: Annotated[Text, Option("The class column: a name, or a position from 1.", "COLUMN")] = (
-        None
-    )
-    group: Annotated[Text, Option("Keep each group of samples in one fold.", "COLUMN")] = None
-    drop: Annotated[Texts, Option("Leave out a column.", "COLUMN", parse_texts)] = ()
-    keep: Annotated[
-        Texts, Option("Use a column that would be left out, such as an id.", "COLUMN", parse_texts)
+    label: Annotated[
+        Text,
+        Option(
+            "Column that holds the class labels, given by its name or by its position from 1.",
+            "COLUMN",
+        ),
+    ] = None
+    group: Annotated[
+        Text,
+        Option(
+            "Column that identifies groups of samples, such as patients. Each group stays in one "
+            "fold.",
+            "COLUMN",
+        ),
+    ] = None
+    drop: Annotated[
+        Texts, Option("Column to exclude from the features.", "COLUMN", parse_texts)
     ] = ()
-    category: Annotated[Texts, Option("Read a column as categories.", "COLUMN", parse_texts)] = ()
-    number: Annotated[Texts, Option("Read a column as numbers.", "COLUMN", parse_texts)] = ()
+    keep: Annotated[
+        Texts,
+        Option(
+            "Column to use as a feature although it would be excluded, such as an identifier.",
+            "COLUMN",
+            parse_texts,
+        ),
+    ] = ()
+    category: Annotated[Texts, Option("Column to read as categorical.", "COLUMN", parse_texts)] = ()
+    number: Annotated[Texts, Option("Column to read as numeric.", "COLUMN", parse_texts)] = ()
     folds: Annotated[
         Literal["random", "consecutive"] | None,
         Option(

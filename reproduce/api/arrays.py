@@ -23,7 +23,9 @@ def make_frame_options(X: Any, y: Any, options: dict[str, Any]) -> dict[str, Any
         raise UsageError(f"y holds each sample's class. To name a column, give label={y!r}.")
     for name in "label", "transpose", "samples":
         if is_frame(options.get(name)) or options.get(name):
-            raise UsageError(f"{name}= does not go with y. Give one table that has the label.")
+            raise UsageError(
+                f"{name}= cannot be combined with y. Give one table with a label column."
+            )
     frame = _convert_features(X)
     options = options | {"train": frame, "label": _append_column(frame, y, "y", "label")}
     if np.ndim(options.get("group")):  # type: ignore[arg-type]

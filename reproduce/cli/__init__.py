@@ -29,7 +29,7 @@ class _OneLineErrors(click.Group):
         except ReproduceError as error:
             message, code = f"Error: {error}", 2 if isinstance(error, UsageError) else 1
         except MemoryError:
-            message, code = "Error: out of memory. Give fewer rows or columns, or fewer --jobs.", 1
+            message, code = "Error: out of memory. Use fewer rows or columns, or a lower --jobs.", 1
         except KeyboardInterrupt:
             message, code = "Interrupted. Repeat the command to resume; finished work is kept.", 130
         click.echo(message, err=True)

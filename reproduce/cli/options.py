@@ -61,8 +61,8 @@ def _make_directory_option(name: str, purpose: str) -> Callable[[Command], Comma
     )
 
 
-data_dir = _make_directory_option("data", "Where fetched data is kept.")
-results_dir = _make_directory_option("results", "Where results are kept.")
+data_dir = _make_directory_option("data", "Directory of the downloaded data sets.")
+results_dir = _make_directory_option("results", "Directory of the stored results.")
 
 
 def combine_options(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -111,12 +111,24 @@ def add_query_options(command: Command) -> Command:
     `command` receives their values as the arguments `store` and `query`.
     """
 
-    @click.option("--dataset", metavar="LIST", help="Built-in data sets, or the names of yours.")
-    @click.option("--run", "runs", metavar="ID", multiple=True, help="As `reproduce runs` lists.")
     @click.option(
-        "--protocol", metavar="NAME", help="paper, holdout, or an experiment file's name."
+        "--dataset",
+        metavar="LIST",
+        help="Select the runs on these data sets: built-in ones, or your tables by name.",
     )
-    @click.option("--seed", type=int, help="Only runs with this seed.")
+    @click.option(
+        "--run",
+        "runs",
+        metavar="ID",
+        multiple=True,
+        help="Select the run with this id, which `reproduce runs` lists. Repeatable.",
+    )
+    @click.option(
+        "--protocol",
+        metavar="NAME",
+        help="Select the runs of this protocol: paper, holdout, or an experiment file's name.",
+    )
+    @click.option("--seed", type=int, help="Select the runs with this random seed.")
     @results_dir
     @wraps(command)
     def run_query(

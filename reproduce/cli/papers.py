@@ -22,7 +22,12 @@ from reproduce.storage.store import Store
     type=click.Choice([*CATALOGUE, "all"], case_sensitive=False),
     metavar="[DATASET]...",
 )
-@click.option("--from", "source", metavar="DIR_OR_URL", help="Use this in place of the publishers.")
+@click.option(
+    "--from",
+    "source",
+    metavar="DIR_OR_URL",
+    help="Directory or URL to fetch the files from, instead of their publishers' sites.",
+)
 @options.data_dir
 def fetch(datasets: tuple[str, ...], source: str | None, data_dir: Path) -> None:
     """Download and verify data sets.
@@ -55,7 +60,7 @@ def show(name: str | None) -> None:
     """
     files = load_builtin_experiments()
     if (file := files.get((name or "").lower())) is None:
-        raise UsageError(f"name an experiment. Choose from {', '.join(files)}.")
+        raise UsageError(f"NAME must be a built-in experiment. Choose from {', '.join(files)}.")
     click.echo(file.text, nl=False)
 
 
@@ -65,7 +70,8 @@ def show(name: str | None) -> None:
 def check(store: Store, query: RunQuery, verbose: bool) -> None:
     """Say which of the papers' claims hold on the stored results.
 
-    Only unchanged runs count. A claim that fails is a finding, so the exit code stays 0.
+    Only runs that follow a paper's experiment unchanged are assessed. The exit code is 0 even if a
+    claim fails.
 
     \b
     Examples:
@@ -80,7 +86,11 @@ def check(store: Store, query: RunQuery, verbose: bool) -> None:
     results = load_results(store, *runs)
     if query.id_prefixes and (changed := [result.run for result in results if result.run.changes]):
         changes = " ".join(changed[0].changes)
-        raise UsageError(f"only unchanged runs are assessed, and this one has {changes}.")
+        raise UsageError(
+            f"only unchanged runs are assessed, and this run was changed by {changes}."
+        )
     if not (assessments := list(assess_papers(results, query))):
-        raise UsageError(f"no paper makes claims on that. Choose from {', '.join(CATALOGUE)}.")
+        raise UsageError(
+            f"no paper has claims on this selection. Choose a data set from {', '.join(CATALOGUE)}."
+        )
     click.echo(render_assessments(assessments, verbose))

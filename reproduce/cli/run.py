@@ -11,18 +11,27 @@ from reproduce.experiment.request import Request
 
 @click.command()
 @options.add_struct_options(Request)
-@click.option("--jobs", type=click.IntRange(1), help="Worker processes. Default: one a core.")
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option(
-    "--dry-run", is_flag=True, help="Show the columns' roles and the tasks; compute nothing."
+    "--jobs",
+    type=click.IntRange(1),
+    help="Number of worker processes. Default: one for each CPU core.",
 )
-@click.option("--force", is_flag=True, help="Compute stored tasks again.")
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Address of the Dask scheduler to run the tasks on."
+)
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Show each column's role and the planned tasks, without computing anything.",
+)
+@click.option("--force", is_flag=True, help="Recompute tasks even if their results are stored.")
 @options.data_dir
 @options.results_dir
 def run(**arguments: Any) -> None:
     """Fit reducers and classifiers, and store the results.
 
-    Only what is not yet stored is computed. Options left out take the experiment's choice.
+    Only tasks without a stored result are computed. An omitted option takes its value from the
+    experiment.
 
     \b
     Examples:

@@ -14,7 +14,7 @@ from reproduce.storage.store import Store
     "--delete",
     metavar="ID",
     multiple=True,
-    help="Remove this run, and the records that no other run uses. Repeatable.",
+    help="Delete the run with this id, and the records that no other run uses. Repeatable.",
 )
 @options.add_query_options
 def runs(store: Store, query: RunQuery, delete: tuple[str, ...]) -> None:

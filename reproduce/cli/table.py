@@ -18,21 +18,39 @@ from reproduce.storage.store import Store
 
 
 @click.command()
-@click.option("--compare", is_flag=True, help="Add the paper's figure, difference and verdict.")
+@click.option(
+    "--compare",
+    is_flag=True,
+    help="Add the paper's error, the difference from it, and the verdict.",
+)
 @click.option(
     "--format",
     "output_format",
     type=click.Choice(["markdown", "csv", "latex"], case_sensitive=False),
     default="markdown",
     show_default=True,
+    help="Output format of the tables.",
 )
-@click.option("--study", metavar="NAME", help="Show a study, or all, in place of the tables.")
 @click.option(
-    "--table", "name", metavar="NAME", help="One table only, such as 4 or my-holdout-svm."
+    "--study",
+    metavar="NAME",
+    help="Show this study, or all for every study, instead of the main tables.",
 )
-@click.option("--summary", is_flag=True, help="One table across data sets, with ranks and tests.")
 @click.option(
-    "--per-seed", is_flag=True, help="With --format csv: a row for each seed, with times."
+    "--table",
+    "name",
+    metavar="NAME",
+    help="Show only the table with this number or name, such as 4 or my-holdout-svm.",
+)
+@click.option(
+    "--summary",
+    is_flag=True,
+    help="Show one table across data sets, with mean ranks and significance tests.",
+)
+@click.option(
+    "--per-seed",
+    is_flag=True,
+    help="Write a row for each seed, with its durations. This requires --format csv.",
 )
 @options.add_query_options
 def table(
@@ -56,9 +74,11 @@ def table(
       reproduce table --summary --format latex > summary.tex
     """
     if per_seed and output_format != "csv":
-        raise UsageError("--per-seed goes with --format csv.")
+        raise UsageError("--per-seed requires --format csv.")
     if summary and (study or name or per_seed or compare):
-        raise UsageError("--summary does not go with --study, --table, --per-seed or --compare.")
+        raise UsageError(
+            "--summary cannot be combined with --study, --table, --per-seed or --compare."
+        )
     writer = import_module(f"reproduce.reporting.formats.{output_format}")
     if study and not query.id_prefixes:
         matches = list(filter(query.matches_run, store.load_runs()))
@@ -148,6 +168,8 @@ def _select_table(sections: list[Section], name: str) -> tuple[Table, list[Note]
     if len(matches) != 1:
         stored = [table for section in sections for table in section.tables]
         names = ", ".join(table.name for table in [table for table, _ in matches] or stored)
-        raise UsageError(f"--table {name} names {len(matches)} stored tables. Choose from {names}.")
+        raise UsageError(
+            f"--table {name} matches {len(matches)} stored tables. Choose from {names}."
+        )
     [(table, section)] = matches
     return table, [note for note in section.notes if note.mark and note.mark in table.marks]

@@ -36,8 +36,10 @@ _CHANGE_OPTIONS = "set", "vary", "degrees", "metric", "no_scale", "normalize"
 _TABLE_OPTIONS = "name", "no_scale", "normalize", "positive", "permutations"
 _MAX_PERMUTATIONS = 100_000
 _GRID_METAVAR = "METHOD.PARAMETER=VALUES"
-_REDUCER_HELP = f"Of {', '.join(REDUCERS)}, module:Class."
-_CLASSIFIER_HELP = f"Of {', '.join(CLASSIFIERS)}, module:Class."
+_REDUCER_HELP = f"Reducers to compare. Choose from {', '.join(REDUCERS)}, or give module:Class."
+_CLASSIFIER_HELP = (
+    f"Classifiers to use. Choose from {', '.join(CLASSIFIERS)}, or give module:Class."
+)
 _parse_sorted = partial(parse_integers, sort=True)
 _parse_seeds = partial(parse_integers, minimum=0, sort=True)
 Integers = tuple[int, ...]
@@ -45,53 +47,121 @@ Integers = tuple[int, ...]
 
 def _parse_count(value: object) -> int:
     if not (text := str(value)).isdecimal() or int(text) > _MAX_PERMUTATIONS:
-        raise UsageError(f"{value!r}. Give an integer from 0 to {_MAX_PERMUTATIONS:,}.")
+        raise UsageError(f"{value!r} is invalid. Give an integer from 0 to {_MAX_PERMUTATIONS:,}.")
     return int(text)
 
 
 class Request(TableOptions, frozen=True, kw_only=True):
     """The options of `reproduce run`. An empty option takes its value from the experiment."""
 
-    name: Annotated[Text, Option("A name for your data. Default: the training file's stem.")] = None
-    all: Annotated[bool, Option("Every table and study of both papers.", parse=parse_flag)] = False
-    study: Annotated[Texts, Option("A study, or all.", "NAME", parse_names)] = ()
-    experiment: Annotated[Text, Option("Your own; `reproduce show` prints a template.", "FILE")] = (
-        None
+    name: Annotated[
+        Text,
+        Option(
+            "Name under which the results on your table are stored. Default: the training file's "
+            "name without its suffix."
+        ),
+    ] = None
+    all: Annotated[bool, Option("Run every table and study of both papers.", parse=parse_flag)] = (
+        False
     )
+    study: Annotated[
+        Texts, Option("Name of a study to run, or all for every study.", "NAME", parse_names)
+    ] = ()
+    experiment: Annotated[
+        Text, Option("Experiment file to run. `reproduce show` prints a template.", "FILE")
+    ] = None
     protocol: Annotated[
-        Text, Option("Default: paper; holdout for your data.", choices=(PAPER, HOLDOUT))
+        Text,
+        Option(
+            "Evaluation protocol. Default: paper for a built-in data set, and holdout for your "
+            "table.",
+            choices=(PAPER, HOLDOUT),
+        ),
     ] = None
     dataset: Annotated[
-        Text, Option(f"{', '.join(CATALOGUE)} or all; or the experiment's.", "LIST")
+        Text,
+        Option(
+            f"Data sets to run: {', '.join(CATALOGUE)}, all, or names from the experiment file.",
+            "LIST",
+        ),
     ] = None
-    dims: Annotated[Integers, Option("Such as 2,3 or 1-4.", "LIST", parse_integers)] = ()
+    dims: Annotated[
+        Integers,
+        Option("Numbers of dimensions to reduce to, such as 2,3 or 1-4.", "LIST", parse_integers),
+    ] = ()
     reducers: Annotated[Texts, Option(_REDUCER_HELP, "LIST", parse_names)] = ()
     classifiers: Annotated[Texts, Option(_CLASSIFIER_HELP, "LIST", parse_names)] = ()
     features: Annotated[
-        Integers, Option("Sizes of feature signature. Default: 5,10,20,50.", "LIST", _parse_sorted)
+        Integers,
+        Option(
+            "Numbers of features to select for the feature signatures. Default: 5,10,20,50.",
+            "LIST",
+            _parse_sorted,
+        ),
     ] = ()
     set: Annotated[
-        ParamGrid, Option("A hyperparameter grid to search.", _GRID_METAVAR, parse_param_grid)
+        ParamGrid,
+        Option(
+            "Value of a hyperparameter, or several values to search, such as svm.C=1,10.",
+            _GRID_METAVAR,
+            parse_param_grid,
+        ),
     ] = {}
     vary: Annotated[
-        ParamGrid, Option("Each value gets a row of the table.", _GRID_METAVAR, parse_param_grid)
+        ParamGrid,
+        Option(
+            "Values of a hyperparameter to compare. Each value gets its own row in the table.",
+            _GRID_METAVAR,
+            parse_param_grid,
+        ),
     ] = {}
     degrees: Annotated[
-        Integers, Option("IST degrees to search, as the protocol does.", "LIST", _parse_sorted)
+        Integers,
+        Option(
+            "Polynomial degrees of IST, among which the protocol selects one.",
+            "LIST",
+            _parse_sorted,
+        ),
     ] = ()
     metric: Annotated[
-        Text, Option("Default: balanced if your classes are imbalanced.", choices=(ERROR, BALANCED))
+        Text,
+        Option(
+            "Metric by which models are selected and reported. Default: balanced if your classes "
+            "are imbalanced, and otherwise error.",
+            choices=(ERROR, BALANCED),
+        ),
     ] = None
-    no_scale: Annotated[bool, Option("Do not scale your numbers.", parse=parse_flag)] = False
+    no_scale: Annotated[
+        bool, Option("Do not standardize the numeric features of your table.", parse=parse_flag)
+    ] = False
     normalize: Annotated[
-        Text, Option("Within each sample, before anything else.", choices=("total", "clr"))
+        Text,
+        Option(
+            "Normalize each sample before any other preprocessing: by its total, or by the "
+            "centred log-ratio (clr).",
+            choices=("total", "clr"),
+        ),
     ] = None
-    positive: Annotated[Text, Option("For sensitivity, specificity and AUC.", "CLASS")] = None
+    positive: Annotated[
+        Text, Option("Class that counts as positive for sensitivity, specificity and AUC.", "CLASS")
+    ] = None
     permutations: Annotated[
-        int | None, Option("Of the labels, to test. Default: if it is cheap.", "N", _parse_count)
+        int | None,
+        Option(
+            "Number of label permutations in the significance test; 0 skips it. By default, the "
+            "test runs if its estimated cost is low.",
+            "N",
+            _parse_count,
+        ),
     ] = None
     seeds: Annotated[
-        Integers, Option("Several are averaged. Default: 0.", "LIST", _parse_seeds, alias="seed")
+        Integers,
+        Option(
+            "Random seeds. The results of several seeds are averaged. Default: 0.",
+            "LIST",
+            _parse_seeds,
+            alias="seed",
+        ),
     ] = (0,)
 
     @property
@@ -129,32 +199,38 @@ class Request(TableOptions, frozen=True, kw_only=True):
         """Raise UsageError if some of the options contradict each other."""
         has_table = self.train is not None
         if not (has_table or self.all or self.dataset or self.study or self.experiment):
-            raise UsageError("say what to run, such as --dataset letter, or --train my.csv.")
+            raise UsageError(
+                "there is nothing to run. Give --dataset letter or --train my.csv, for example."
+            )
         params = [*self.set, *self.vary, *([DEGREE] if self.degrees else [])]
         params += [MAX_FEATURES] if self.features else []
         if duplicates := [name for name in params if params.count(name) > 1]:
             raise UsageError(f"{duplicates[0]} is set twice. Give its values once, with commas.")
         filters = "dims", "reducers", "classifiers", "degrees", "vary", "features"
         if self.all:
-            self._reject_options(["train", "dataset", "study", *filters], "does not go with --all")
+            self._reject_options(
+                ["train", "dataset", "study", *filters], "cannot be combined with --all"
+            )
         if self.experiment:
             self._reject_options(
-                ["protocol"], "does not go with --experiment, which is its own protocol"
+                ["protocol"], "cannot be combined with --experiment, which defines its own protocol"
             )
         if not has_table:
             self._reject_options(
-                [*TableOptions.__struct_fields__, *_TABLE_OPTIONS], "goes with --train"
+                [*TableOptions.__struct_fields__, *_TABLE_OPTIONS], "requires --train"
             )
         else:
-            self._reject_options(["dataset", "study"], "does not go with --train")
+            self._reject_options(["dataset", "study"], "cannot be combined with --train")
             if self.protocol == PAPER:
                 raise UsageError(
-                    "--protocol paper is for the papers' data. Leave it out for yours."
+                    "--protocol paper applies only to the built-in data sets. Omit it with --train."
                 )
         if self.study:
-            self._reject_options(filters, "does not go with --study, which has its own")
+            self._reject_options(
+                filters, "cannot be combined with --study, which defines what to run"
+            )
             if self.protocol == HOLDOUT:
-                raise UsageError("studies follow their paper's protocol. Leave out --protocol.")
+                raise UsageError("a study follows its paper's protocol. Omit --protocol.")
 
     def _reject_options(self, names: Iterable[str], reason: str) -> None:
         """Raise UsageError, with `reason`, if any of the options in `names` is set."""

@@ -338,7 +338,7 @@ class Store:
             raise UsageError("this command takes one run. Give --run once.")
         if len(names := dict.fromkeys(run.dataset for run in runs)) > 1:
             choices = format_list(names, 10)
-            raise UsageError(f"say with --dataset which data's model to use: {choices}.")
+            raise UsageError(f"several data sets are stored. Choose one with --dataset: {choices}.")
         return runs
 
     def delete_run(self, run: Run) -> int:

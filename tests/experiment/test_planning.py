@@ -167,7 +167,7 @@ def test_dataset_filters_a_study_and_dims_accepts_ranges(cli):
         ("--dataset letter --dims 16 --degrees 9", "the limit is"),
         ("--dataset letter --label kind", "--train"),
         ("--study nothing", "figure1"),
-        ("--train trees.csv --label kind --protocol paper", "Leave it out"),
+        ("--train trees.csv --label kind --protocol paper", "Omit it with --train"),
         ("--train trees.csv --label kind --name Letter", "--name"),
         ("--dataset letter --dims 4-1", "such as 1,2,3"),
         ("--dataset letter --set svm.c=1", "Choose from C, gamma"),

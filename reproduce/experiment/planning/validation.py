@@ -59,7 +59,9 @@ def validate_plans(plans: list[Plan], request: Request) -> None:
         if name in reducing and reducing[name].dim_parameter in settings:
             raise UsageError(f"give the dimensions of {name} with --dims, not --set.")
         if name not in used:
-            raise UsageError(f"this run does not use {name}. Add it, or leave out its settings.")
+            raise UsageError(
+                f"this run does not use {name}. Add that method, or omit its parameters."
+            )
     for step in steps.values():
         if step.method.is_custom or request.param_grid or plans[0].run.experiment_text:
             _check_values(step)
@@ -125,7 +127,7 @@ def _check_block(key: str, block: Block | StudyBlock, experiment: Experiment) ->
     _check_settings(f"{key}.vary.", group_by_method(varied), experiment)
     if isinstance(block, StudyBlock):
         if not all(isinstance(seed, int) for seed in block.vary.get(SEED, ())):
-            raise ConfigError(f"{key}.vary.{SEED}", "give integers.")
+            raise ConfigError(f"{key}.vary.{SEED}", "the seeds must be integers.")
         return
     reducer_steps = {name for reducer in block.reducers for name in split_reducer(reducer)}
     if not block.apart and (block.joint or set(block.settings) - reducer_steps):

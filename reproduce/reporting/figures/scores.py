@@ -149,7 +149,9 @@ def make_loading_figure(summary: Summary, reducer: str | None = None) -> Figure 
         return figure
     linear = [name for name, result in results.items() if make_model_loadings(result)]
     choices = format_quoted(linear, len(linear)) or "none"
-    raise UsageError(f"reducer {reducer!r} has no loadings in this run. There are {choices}.")
+    raise UsageError(
+        f"reducer {reducer!r} has no loadings in this run. Reducers with loadings: {choices}."
+    )
 
 
 def _select_largest(values: np.ndarray) -> np.ndarray:
