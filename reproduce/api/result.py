@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from sklearn.pipeline import Pipeline
 
     from reproduce.reporting.figures.figure import Figure
-    from reproduce.tabular.findings import Findings
     from reproduce.tabular.summary import Summary
 
 
@@ -61,18 +60,20 @@ class RunResult:
         return "\n\n".join(map(render_summary, summaries))
 
     @cached_property
-    def summary(self) -> "Findings":
-        """The values of summary.json, such as `error`, `error_ci`, `auc` and `warnings`."""
-        from reproduce.tabular.findings import collect_findings
+    def summary(self) -> "Summary":
+        """What the run found, such as `error`, `error_ci`, `auc` and `warnings`."""
+        from reproduce.tabular.summary import load_summary
 
-        return collect_findings(self._summary)
+        summary = load_summary(self._store, self._run)
+        summary.to_dict()  # reads the results now, so that the values outlive their directory
+        return summary
 
     @cached_property
     def metrics(self) -> "pd.DataFrame":
         """Each class's metrics with their confidence intervals, as in metrics.csv."""
         from reproduce.tabular.exports import make_class_table
 
-        return _make_frame(make_class_table(self._summary, self._classes))
+        return _make_frame(make_class_table(self.summary, self._classes))
 
     @cached_property
     def table(self) -> "pd.DataFrame":
@@ -92,11 +93,11 @@ class RunResult:
         from reproduce.io.encoding import encode_labels
         from reproduce.tabular.exports import make_row_table
 
-        schema, classes = self._summary.run.schema, self._classes
+        schema, classes = self.summary.run.schema, self._classes
         assert schema
         # The plan's own rows, as a later run on the same samples may store other ones.
         rows = self._queue.plans[0].table_rows
-        frame = _make_frame(make_row_table(self._summary, classes, rows))
+        frame = _make_frame(make_row_table(self.summary, classes, rows))
         if label := schema.find_column("label"):
             labels = zip(encode_labels(schema, frame[label.name]), frame[label.name], strict=True)
             frame[label.name] = [classes[i] if i >= 0 else text or None for i, text in labels]
@@ -109,14 +110,14 @@ class RunResult:
         """The features, most important first, as in columns.csv."""
         from reproduce.tabular.exports import make_feature_table
 
-        return _make_frame(make_feature_table(self._summary))
+        return _make_frame(make_feature_table(self.summary))
 
     @property
     def methods(self) -> str:
         """The text of methods.md."""
         from reproduce.reporting.methods_text import render_methods
 
-        return render_methods(self._summary)
+        return render_methods(self.summary)
 
     def plot(
         self, ax: "Axes | None" = None, *, reducer: str | None = None, color_by: str | None = None
@@ -135,9 +136,9 @@ class RunResult:
         from reproduce.reporting.figures.scores import make_score_figure
         from reproduce.tabular.scores import load_sample_column, select_score_result
 
-        column = load_sample_column(self._summary, color_by, self._request) if color_by else None
-        result = select_score_result(self._summary, reducer and normalize_method_name(reducer))
-        figure = make_score_figure(self._summary, result, column) if result else None
+        column = load_sample_column(self.summary, color_by, self._request) if color_by else None
+        result = select_score_result(self.summary, reducer and normalize_method_name(reducer))
+        figure = make_score_figure(self.summary, result, column) if result else None
         return _draw_figure(ax, figure, "there is no score plot, as no reducer has finished.")
 
     def plot_loadings(self, ax: "Axes | None" = None, *, reducer: str | None = None) -> "Axes":
@@ -152,7 +153,7 @@ class RunResult:
         """
         from reproduce.reporting.figures.scores import make_loading_figure
 
-        figure = make_loading_figure(self._summary, reducer and normalize_method_name(reducer))
+        figure = make_loading_figure(self.summary, reducer and normalize_method_name(reducer))
         return _draw_figure(ax, figure, "there are no loadings, as no model is linear.")
 
     def plot_roc(self, ax: "Axes | None" = None) -> "Axes":
@@ -160,13 +161,13 @@ class RunResult:
         from reproduce.reporting.figures.performance import make_roc_figure
 
         problem = "there is no ROC curve, as no test fold has probabilities for two classes."
-        return _draw_figure(ax, make_roc_figure(self._summary), problem)
+        return _draw_figure(ax, make_roc_figure(self.summary), problem)
 
     def plot_confusion(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the test samples' confusion matrix, on `ax` or a new figure."""
         from reproduce.reporting.figures.performance import make_confusion_figure
 
-        return _draw_figure(ax, make_confusion_figure(self._summary))
+        return _draw_figure(ax, make_confusion_figure(self.summary))
 
     def plot_errors(self, ax: "Axes | None" = None) -> "Axes":
         """Draw each reducer's error against its dimension, for the table's first classifier.
@@ -203,18 +204,12 @@ class RunResult:
             raise ReproduceError(f"these results are of several data sets ({names}). Run one.")
         return self.runs[0]
 
-    @cached_property
-    def _summary(self) -> "Summary":
-        from reproduce.tabular.summary import load_summary
-
-        return load_summary(self._store, self._run)
-
     @property
     def _classes(self) -> list[object]:
         """The classes, in the type that the labels came in."""
         from reproduce.tabular.model import convert_labels
 
-        schema = self._summary.run.schema
+        schema = self.summary.run.schema
         assert schema
         return convert_labels(schema.classes, schema.label_type).tolist()
 

@@ -10,7 +10,7 @@ from reproduce.cli import options
 from reproduce.errors import ReproduceError, UsageError
 from reproduce.files import validate_suffix
 from reproduce.formatting import capitalize_first, format_count, truncate_messages
-from reproduce.options import FileOptions, normalize_method_name
+from reproduce.options import FileOptions
 from reproduce.reporting.formats.csv import describe_formulas, render_columns
 from reproduce.results.loading import CVResult
 from reproduce.results.names import format_configuration, format_reducer, format_run_name
@@ -63,7 +63,6 @@ def transform(
     from reproduce.results.models import find_model
     from reproduce.tabular.new_samples import make_embedding_columns
 
-    reducer = reducer and normalize_method_name(reducer)
     result = find_model(store, query, reducer, dim, max_features=features, needs_classifier=False)
     rows = _read_rows(result, **files)
     columns = make_embedding_columns(result, rows.X)
@@ -106,7 +105,6 @@ def predict(
     from reproduce.results.models import find_model
     from reproduce.tabular.new_samples import make_prediction_columns, predict_samples
 
-    reducer, classifier = (name and normalize_method_name(name) for name in (reducer, classifier))
     result = find_model(store, query, reducer, dim, classifier, max_features=features)
     rows = _read_rows(result, **files)
     predictions = predict_samples(result, rows.X, threshold)

@@ -118,17 +118,15 @@ def export(store: Store, query: RunQuery, directory: Path, force: bool) -> None:
     """
     from reproduce.reporting.methods_text import render_methods
     from reproduce.tabular.exports import make_class_table, make_feature_table, make_row_table
-    from reproduce.tabular.findings import collect_findings
     from reproduce.tabular.summary import load_summary
 
     summary = load_summary(store, store.select_dataset_runs(query)[0])
-    findings = collect_findings(summary)
     tables = {
         "metrics.csv": make_class_table(summary),
         "rows.csv": make_row_table(summary),
         "columns.csv": make_feature_table(summary),
     }
-    texts = {"summary.json": f"{json.format(json.encode(findings)).decode()}\n"}
+    texts = {"summary.json": f"{json.format(json.encode(summary.to_dict())).decode()}\n"}
     texts |= {name: render_columns(columns) for name, columns in tables.items()}
     texts["methods.md"] = render_methods(summary)
     for name in texts:
@@ -146,7 +144,7 @@ def export(store: Store, query: RunQuery, directory: Path, force: bool) -> None:
     write_unless_edited(directory, {k: text.encode() for k, text in texts.items()}, force=force)
     messages = [f"Wrote {', '.join(texts)} in {directory}."]
     messages += dict.fromkeys(m for columns in tables.values() for m in describe_formulas(columns))
-    messages += [f"Warning: {warning.message}" for warning in findings.warnings]
+    messages += [f"Warning: {warning.message}" for warning in summary.warnings]
     if not summary.analysis:
         messages.append("This run has no importances or univariate tests. Run it again for those.")
     if summary.run.test_scheme == "one fold":

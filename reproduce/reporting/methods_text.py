@@ -229,7 +229,7 @@ def _describe_estimates(summary: Summary) -> Iterator[str]:
     )
     if (n_repeats := len(summary.selection.predictions)) > 1:
         yield f"That is the mean of {n_repeats} repeats; the other metrics are the first repeat's."
-    if (positive := summary.positive_class) is not None:
+    if (positive := summary.positive_code) is not None:
         metrics = summary.metrics.classes[positive]
         if metrics.sensitivity and metrics.specificity:
             yield (
@@ -268,7 +268,7 @@ def _describe_intervals(summary: Summary) -> Iterator[str]:
         )
     if len(summary.selection.predictions) > 1:
         yield "The t margin of the repeats' errors was added to each side in quadrature."
-    if summary.positive_class is not None:
+    if summary.positive_code is not None:
         yield "Sensitivity and specificity have Wilson score intervals too."
     if summary.auc_estimate:
         averaging = ", with the classes' bounds averaged" * (summary.run.n_classes > 2)
@@ -323,7 +323,7 @@ def _describe_signature(summary: Summary) -> Iterator[str]:
         f"{result.reducer_title}, on the training samples of each split."
     )
     size = format_count(len(result.arrays.selected_features), "feature")
-    if summary.signature and summary.has_signal:
+    if summary.sufficient_signature and summary.has_signal:
         yield f"One of {size} was within one standard error of all features in validation."
     elif summary.full_result and summary.has_signal:
         yield "None was within one standard error of all features in validation."

@@ -21,11 +21,9 @@ from reproduce.results.loading import CVResult
 from reproduce.results.names import format_model
 from reproduce.stats.estimates import ERROR, METRIC_TITLES, SIGNIFICANCE_LEVEL
 from reproduce.storage.records import FAILED, PENDING, Run
-from reproduce.tabular.findings import iter_warnings
+from reproduce.tabular.positive_class import compute_threshold, find_positive_class
 from reproduce.tabular.summary import (
     Summary,
-    compute_threshold,
-    find_positive_class,
     get_selection_frequencies,
 )
 
@@ -72,13 +70,13 @@ def format_command(summary: Summary, command: str, argument: str) -> str:
 
 
 def iter_statements(summary: Summary) -> Iterator[Statement]:
-    yield "Recommended", capitalize_first(format_model(summary.recommended))
+    yield "Recommended", capitalize_first(summary.model)
     yield _describe_error(summary)
     yield from _describe_units(summary)
     yield from _describe_metrics(summary)
     yield "Decision rule", capitalize_first(describe_decision_rule(summary.recommended))
     yield "Permutation test", _describe_permutation_test(summary)
-    yield from ((_WARNING_HEADINGS[w.kind], w.message) for w in iter_warnings(summary))
+    yield from ((_WARNING_HEADINGS[w.kind], w.message) for w in summary.warnings)
     yield from _describe_importances(summary)
     if summary.has_signal:  # otherwise all models do equally badly
         yield from _describe_signature(summary)
@@ -145,9 +143,9 @@ def _describe_metrics(summary: Summary) -> Iterator[Statement]:
         if n_used < n_folds:
             text += f"; only {n_used} of {n_folds} folds had the classes to compute it"
         yield "AUC" if summary.run.n_classes == 2 else "AUC (macro average)", text
-    if (positive := summary.positive_class) is None:
+    if (positive := summary.positive_code) is None:
         return
-    name = format_quoted([summary.recommended.class_names[positive]])
+    name = format_quoted([str(summary.positive_class)])
     hint = " (--positive changes it)" if summary.run.positive is None else ""
     yield "Positive class", name + hint
     metrics = summary.metrics.classes[positive]
@@ -191,14 +189,16 @@ def _describe_signature(summary: Summary) -> Iterator[Statement]:
     if not (result := summary.sparse_result):
         return
     sizes = join_with_and(summary.signature_sizes)
-    if summary.full_result and not summary.signature:
+    if summary.full_result and not summary.sufficient_signature:
         text = (
             f"No size tried ({sizes}) was within one standard error of all features in validation."
         )
     else:
         size = format_count(len(result.arrays.selected_features), "feature")
         outcome = (
-            "were within one standard error of all features" if summary.signature else "did best"
+            "were within one standard error of all features"
+            if summary.sufficient_signature
+            else "did best"
         )
         text = (
             f"{size} {outcome} in validation (sizes tried: {sizes}). The exported columns.csv "

@@ -82,7 +82,7 @@ def compute_calibration_curve(summary: Summary) -> Curve:
 
     The probability is the positive class's or, without one, each sample's most probable class's.
     """
-    labels, codes = summary.predictions.labels, summary.positive_class
+    labels, codes = summary.predictions.labels, summary.positive_code
     assert summary.probabilities is not None
     if codes is None:
         codes = summary.probabilities.argmax(axis=1)

@@ -21,9 +21,9 @@ from reproduce.results.models import (
 from reproduce.storage.input_files import iter_changed_files
 from reproduce.storage.records import FAILED, PENDING, RunQuery
 from reproduce.storage.store import Store
-from reproduce.tabular.findings import make_no_signal_warning
 from reproduce.tabular.pipeline import CalibratedPipeline, StoredClassifier, StoredTransformer
 from reproduce.tabular.summary import summarize_results
+from reproduce.tabular.summary_warnings import make_no_signal_warning
 
 
 def load(

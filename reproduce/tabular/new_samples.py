@@ -13,7 +13,8 @@ from reproduce.stats.estimates import Estimate, estimate_error
 from reproduce.stats.metrics import Metrics, compute_metrics
 from reproduce.stats.predictions import Predictions
 from reproduce.tabular.exports import Columns, make_probability_columns, make_rerun_error
-from reproduce.tabular.summary import PROBABILITY_DECIMALS, find_positive_class
+from reproduce.tabular.positive_class import find_positive_class
+from reproduce.tabular.summary import PROBABILITY_DECIMALS
 
 
 class NewPredictions(NamedTuple):

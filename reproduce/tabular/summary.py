@@ -1,6 +1,5 @@
 """The conclusions of a run on a user's table: which model, its error, and what else was found."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +16,7 @@ from reproduce.results.loading import (
     group_results,
     load_results,
 )
+from reproduce.results.names import format_model
 from reproduce.results.selection import (
     ModelSelection,
     compute_validation_losses,
@@ -30,21 +30,135 @@ from reproduce.stats.predictions import Predictions, pool_losses
 from reproduce.storage.records import Run
 from reproduce.storage.store import Store
 from reproduce.tabular.analysis.results import Analysis, PermutationTest, load_analysis
+from reproduce.tabular.positive_class import compute_threshold, find_positive_class
+from reproduce.tabular.summary_warnings import SummaryWarning, iter_warnings
 
 # A feature is nearly the label if its own error is at most this fraction of the baseline's, and if
 # its q-value shows that chance does not explain that.
 _MAX_LEAK_ERROR_FRACTION, _MAX_LEAK_Q_VALUE = 0.05, 0.001
 PROBABILITY_DECIMALS = 6
-_NEGATIVE_NAMES = {"0", "-1", "false", "no", "negative", "control", "healthy", "normal", "benign"}
-_NEGATION_PATTERN = r"(non|not|no)[\W_].*|(non|un){other}"
+_DOCUMENTED_ATTRIBUTES = (
+    "model",
+    "metric",
+    "error",
+    "error_ci",
+    "baseline_error",
+    "auc",
+    "auc_ci",
+    "n_units",
+    "p_value",
+    "observed_error",
+    "null_errors",
+    "positive_class",
+    "threshold",
+    "signature",
+    "warnings",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Summary:
-    """Its estimates are nested: they score the model that each outer fold selected for itself."""
+    """What a run on your table found. The printed summary, the report and the exports render it.
+
+    Its estimates are nested: they score the model that each outer fold selected for itself. Errors
+    are in %, and intervals are at 95%. A value is None if it does not apply, or if the run did not
+    compute it. These attributes are the keys of summary.json; any other may change in a release.
+
+    Attributes
+    ----------
+    model : str
+        The recommended model.
+    metric : {"error", "balanced"}
+    error, error_ci : float, and a pair of floats
+        On test samples, of the model selection as a whole.
+    baseline_error : float
+        Of always predicting the majority class.
+    auc, auc_ci : float, and a pair of floats
+        The mean of the outer folds' AUCs, for the positive class or averaged over the classes.
+    n_units : int
+        The number of experimental units among the test samples. A unit is a group's samples of one
+        class or, without groups, a sample.
+    p_value, observed_error, null_errors : float, float, and a tuple of floats
+        Of the permutation test, with its balanced errors on the true and on permuted labels.
+    positive_class, threshold : str, and float
+        Of two classes, the positive one is predicted above that probability.
+    signature : tuple of str
+        The fewest features whose validation loss was within one standard error of all features'.
+    warnings : tuple of SummaryWarning
+    """
 
     results: list[CVResult]  # of one run's table
-    candidates: list[CVResult]
+    candidates: list[CVResult]  # those of the results that can be recommended
+
+    def to_dict(self) -> dict[str, object]:
+        """Return the documented attributes by name, as summary.json has them."""
+        return {name: getattr(self, name) for name in _DOCUMENTED_ATTRIBUTES}
+
+    def __repr__(self) -> str:
+        return f"Summary({', '.join(f'{k}={v!r}' for k, v in self.to_dict().items())})"
+
+    @property
+    def model(self) -> str:
+        return format_model(self.recommended)
+
+    @property
+    def metric(self) -> str:
+        return self.run.metric
+
+    @property
+    def error(self) -> float:
+        return self.estimate.value
+
+    @property
+    def error_ci(self) -> tuple[float, float]:
+        return self.estimate.low, self.estimate.high
+
+    @property
+    def baseline_error(self) -> float:
+        return self.estimate.baseline
+
+    @property
+    def auc(self) -> float | None:
+        return self.auc_estimate and self.auc_estimate.value
+
+    @property
+    def auc_ci(self) -> tuple[float, float] | None:
+        return self.auc_estimate and self.auc_estimate[1:]
+
+    @property
+    def n_units(self) -> int:
+        return self.predictions.design.n_units
+
+    @property
+    def p_value(self) -> float | None:
+        return self.permutation_test.p_value if self.permutation_test else None
+
+    @property
+    def observed_error(self) -> float | None:
+        return self.permutation_test.observed if self.permutation_test else None
+
+    @property
+    def null_errors(self) -> tuple[float, ...]:
+        return self.permutation_test.null_errors if self.permutation_test else ()
+
+    @property
+    def positive_class(self) -> str | None:
+        code = self.positive_code
+        return None if code is None else self.recommended.class_names[code]
+
+    @property
+    def threshold(self) -> float | None:
+        return compute_threshold(self.recommended)
+
+    @property
+    def signature(self) -> tuple[str, ...] | None:
+        if not ((result := self.sufficient_signature) and self.has_signal):
+            return None
+        return tuple(self.get_feature_names(result.arrays.selected_features))
+
+    @cached_property
+    def warnings(self) -> tuple[SummaryWarning, ...]:
+        return tuple(iter_warnings(self))
 
     @property
     def run(self) -> Run:
@@ -85,9 +199,8 @@ class Summary:
     @property
     def has_signal(self) -> bool:
         """Whether the permutation test or a confidence interval shows better than chance."""
-        test = self.permutation_test
         return (
-            (test is not None and test.p_value <= SIGNIFICANCE_LEVEL)
+            (self.p_value is not None and self.p_value <= SIGNIFICANCE_LEVEL)
             or self.estimate.beats_baseline
             or any(auc.low > 0.5 for auc in self.class_aucs)
         )
@@ -95,11 +208,6 @@ class Summary:
     @property
     def class_aucs(self) -> list[Rate]:
         return [metrics.auc for metrics in self.metrics.classes if metrics.auc]
-
-    @property
-    def n_units(self) -> int:
-        """The number of experimental units among the test samples."""
-        return self.predictions.design.n_units
 
     @property
     def unweighted_error(self) -> float:
@@ -129,7 +237,7 @@ class Summary:
         return stacked.astype(float).round(PROBABILITY_DECIMALS)
 
     @cached_property
-    def positive_class(self) -> int | None:
+    def positive_code(self) -> int | None:
         return find_positive_class(self.recommended)
 
     @cached_property
@@ -139,13 +247,9 @@ class Summary:
     @property
     def auc_estimate(self) -> Rate | None:
         """The mean of the outer folds' AUCs: the positive class's of two, or the macro average."""
-        if self.run.n_classes == 2 and self.positive_class is not None:
-            return self.metrics.classes[self.positive_class].auc
+        if self.run.n_classes == 2 and self.positive_code is not None:
+            return self.metrics.classes[self.positive_code].auc
         return self.metrics.macro_auc
-
-    @property
-    def auc(self) -> float | None:
-        return self.auc_estimate.value if self.auc_estimate else None
 
     @property
     def unreduced(self) -> list[CVResult]:
@@ -237,14 +341,16 @@ class Summary:
         return [subsets[index] for index in find_within_one_standard_error(reference, losses)]
 
     @property
-    def signature(self) -> CVResult | None:
+    def sufficient_signature(self) -> CVResult | None:
         """The smallest signature that does as well as all features."""
         return next(iter(self.sufficient_signatures), None)
 
     @cached_property
     def sparse_result(self) -> CVResult | None:
         """The signature whose features are reported: `signature`, or else the best."""
-        return self.signature or (select_model(self.signatures).best if self.signatures else None)
+        return self.sufficient_signature or (
+            select_model(self.signatures).best if self.signatures else None
+        )
 
     @cached_property
     def linear_result(self) -> CVResult | None:
@@ -255,35 +361,6 @@ class Summary:
     def get_feature_names(self, indices: np.ndarray) -> list[str]:
         features = self.run.features
         return [features[index].name if features else f"x{index + 1}" for index in indices]
-
-
-def find_positive_class(result: CVResult) -> int | None:
-    """Return the code of the class that the user named or, of two classes, of the default one.
-
-    The default is the class opposite one that is named like a control, as "healthy" is, or like a
-    negation, as "non-tumor" is. Failing that it is the rarer class, and then the second.
-    """
-    names = result.class_names
-    if result.run.positive is not None:
-        return names.index(result.run.positive)
-    if len(names) != 2:
-        return None
-    counts = np.bincount(result.arrays.test.labels, minlength=2)
-
-    def rank_as_negative(code: int) -> tuple[bool, bool, int]:
-        name, other = names[code].casefold(), re.escape(names[1 - code].casefold())
-        is_negation = re.fullmatch(_NEGATION_PATTERN.format(other=other), name) is not None
-        return name in _NEGATIVE_NAMES, is_negation, counts[code]
-
-    return min((1, 0), key=rank_as_negative)
-
-
-def compute_threshold(result: CVResult) -> float | None:
-    """Return the probability above which the positive class of two is predicted, if any is."""
-    weights, positive = result.arrays.decision_weights, find_positive_class(result)
-    if len(weights) != 2 or positive is None:
-        return None
-    return float(weights[1 - positive] / weights.sum())
 
 
 def get_selection_frequencies(result: CVResult) -> np.ndarray | None:

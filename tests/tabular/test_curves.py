@@ -8,12 +8,12 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from reproduce.tabular import curves
 
 
-def make_summary(is_positive, scores, folds=None, positive_class=1):
+def make_summary(is_positive, scores, folds=None, positive_code=1):
     """Return the attributes of a Summary of two classes that the curves read."""
     return SimpleNamespace(
         predictions=SimpleNamespace(labels=is_positive.astype(int), outer_folds=folds),
         probabilities=np.column_stack([1 - scores, scores]),
-        positive_class=positive_class,
+        positive_code=positive_code,
     )
 
 
@@ -45,7 +45,7 @@ def test_calibration_curve_shows_overconfidence():
     x, y = curves.compute_calibration_curve(make_summary(is_positive, probabilities))
     np.testing.assert_allclose(x, np.arange(0.05, 1, 0.1), atol=0.02)
     np.testing.assert_allclose(y, 0.25 + x / 2, atol=0.03)
-    summary = make_summary(is_positive, probabilities, positive_class=None)
+    summary = make_summary(is_positive, probabilities, positive_code=None)
     x, y = curves.compute_calibration_curve(summary)  # of the more probable class
     np.testing.assert_allclose(x, np.arange(0.525, 1, 0.05), atol=0.02)
     np.testing.assert_allclose(y, 0.25 + x / 2, atol=0.03)

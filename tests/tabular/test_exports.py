@@ -80,7 +80,7 @@ def test_metrics_equal_scikit_learn_on_the_exported_rows(request, fixture, fold_
     assert result.summary.auc == pytest.approx(metrics.auc.mean())
     pd.testing.assert_frame_equal(result.metrics, metrics)
     stored = json.loads((directory / "summary.json").read_text("utf-8"))
-    assert msgspec.convert(stored, type(result.summary)) == result.summary
+    assert stored == msgspec.json.decode(msgspec.json.encode(result.summary.to_dict()))
 
 
 def test_predictions_follow_from_the_stated_threshold_on_the_rare_class(imbalanced, monkeypatch):
@@ -210,7 +210,7 @@ def test_arrays_give_the_same_run_as_a_labelled_frame(tmp_path):
     expected = reproduce.run(frame.assign(group=groups), label="label", group="group", **options)
     for arguments in (X, y), (X.to_numpy(), y.to_numpy()), (X.to_numpy().tolist(), list(y)):
         result = reproduce.run(*arguments, group=groups, **options)
-        assert result.n_missing == 0 and result.summary == expected.summary
+        assert result.n_missing == 0 and result.summary.to_dict() == expected.summary.to_dict()
     assert reproduce.run(X, y, group=groups, **options).rows.index.equals(X.index)
     assert list(X) == ["x1", "x2", "x3", "x4"]
     assert result.model.score(X.to_numpy(), y) > 0.9

@@ -16,7 +16,6 @@ from reproduce.stats.metrics import Rate
 from reproduce.storage.records import FAILED, PENDING
 from reproduce.storage.store import Store
 from reproduce.tabular.analysis import Analysis, Confounder, PermutationTest
-from reproduce.tabular.findings import collect_findings
 from reproduce.tabular.summary import Summary, load_summary
 
 WARNING = "Warning"
@@ -172,12 +171,12 @@ def test_interval_or_permutation_test_decides_the_warning_and_features_are_alway
     make_summary, estimate, p_value, has_signal
 ):
     summary = make_summary(estimate=estimate, analysis=make_analysis(p_value))
-    statements, findings = get_statements(summary), collect_findings(summary)
-    assert [warning.kind for warning in findings.warnings] == ["no_signal"] * (not has_signal)
+    statements = get_statements(summary)
+    assert [warning.kind for warning in summary.warnings] == ["no_signal"] * (not has_signal)
     assert (WARNING not in statements) == (DIMENSIONS in statements) == has_signal
     assert statements[IMPORTANCES].startswith("f3, f1") and "f4" not in statements[IMPORTANCES]
     expected_text = f"p = {p_value:.3f} (99 permutations within" if p_value else "--permutations"
-    assert expected_text in statements[PERMUTATIONS] and findings.p_value == p_value
+    assert expected_text in statements[PERMUTATIONS] and summary.p_value == p_value
     assert ("99 permutations of the units' labels within" in render_methods(summary)) == bool(
         p_value
     )
@@ -215,7 +214,7 @@ def test_confounder_warning_names_the_option_that_applies(
 ):
     confounder = Confounder(name="my plate", source=source, p_value=0, can_group=can_group)
     summary = make_summary({"normalize": normalize}, analysis=make_analysis(0.01, (confounder,)))
-    [warning] = collect_findings(summary).warnings
+    [warning] = summary.warnings
     assert (warning.kind, warning.columns, warning.option) == ("confounder", ("my plate",), option)
     assert get_statements(summary)[CONFOUNDER] == warning.message
     assert (option or "") in warning.message
@@ -285,15 +284,15 @@ def test_signature_is_the_smallest_size_that_does_as_well_as_all_features(
     small, large = stored_summary.signatures
     assert (small.max_features, large.max_features) == (2, 4)
     # Two features cannot tell three classes apart as well as their three markers do.
-    assert stored_summary.signature is stored_summary.sparse_result is large
+    assert stored_summary.sufficient_signature is stored_summary.sparse_result is large
     text = get_statements(stored_summary)[SIGNATURE]
     assert "sizes tried: 2 and 4" in text and "within one standard error" in text
     important = get_statements(stored_summary)[IMPORTANCES]
     assert all(f"{name} (100%)" in important for name in ("f0", "f1", "f2"))
-    assert collect_findings(stored_summary).signature[:3] == ("f0", "f1", "f2")
+    assert stored_summary.signature[:3] == ("f0", "f1", "f2")
     summary = make_summary(sufficient_signatures=[], sparse_result=large)
     assert get_statements(summary)[SIGNATURE].startswith("No size tried (2 and 4)")
-    assert collect_findings(summary).signature is None
+    assert summary.signature is None
 
 
 def test_dimension_statement_names_smallest_equivalent_model(make_summary, results):

@@ -80,7 +80,7 @@ def _list_curve_classes(summary: Summary) -> Sequence[int]:
 
     Of two classes, only the positive one does. Of more, all do if there are enough colours.
     """
-    positive, n_classes = summary.positive_class, summary.run.n_classes
+    positive, n_classes = summary.positive_code, summary.run.n_classes
     if 2 < n_classes <= len(COLORS):
         return range(n_classes)
     return [] if positive is None else [positive]
@@ -150,8 +150,8 @@ def make_calibration_figure(summary: Summary) -> Figure | None:
     if summary.probabilities is None:
         return None
     name = "the most probable class"
-    if summary.positive_class is not None:
-        name = shorten_label(summary.recommended.class_names[summary.positive_class])
+    if summary.positive_code is not None:
+        name = shorten_label(summary.recommended.class_names[summary.positive_code])
 
     def draw_axes(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], ":", color=GREY)

@@ -8,7 +8,7 @@ from reproduce.methods.registry import PREPARE
 from reproduce.preprocessing.outputs import format_output_names
 from reproduce.results.loading import CVResult
 from reproduce.storage.arrays import deserialize_arrays
-from reproduce.tabular import summary  # by its module, because it imports this package
+from reproduce.tabular.positive_class import find_positive_class
 
 
 class Loadings(NamedTuple):
@@ -42,7 +42,7 @@ def compute_loadings(result: CVResult) -> Loadings | None:
     classes = () if result.is_reduced else tuple(steps[0]["classes"][-values.shape[1] :].tolist())
     if result.is_reduced:
         values = values * compute_axis_signs(result)
-    elif len(classes) == 1 and summary.find_positive_class(result) == 0:
+    elif len(classes) == 1 and find_positive_class(result) == 0:
         values, classes = -values, (0,)
     names = format_output_names(result.run.features, preprocessor)
     return Loadings(names, preprocessor["sources"], values, classes)
@@ -54,7 +54,7 @@ def compute_axis_signs(result: CVResult) -> np.ndarray:
     The signs are not stored, because the user can change the positive class without a refit. They
     are all 1 if there is no positive class, or if the result predates `class_covariances`.
     """
-    covariances, positive = result.arrays.class_covariances, summary.find_positive_class(result)
+    covariances, positive = result.arrays.class_covariances, find_positive_class(result)
     if positive is None or not covariances.size:
         return np.ones(result.dim)
     return np.where(covariances[positive] < 0, -1, 1)

@@ -1,16 +1,17 @@
-"""A summary's conclusions as plain values: `result.summary`, and summary.json."""
+"""The reasons to distrust a run on a user's table: no signal, leakage and confounding."""
 
 import shlex
 from collections.abc import Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from reproduce.formatting import format_p_value, format_quoted
-from reproduce.results.names import format_model
 from reproduce.stats.estimates import SIGNIFICANCE_LEVEL
-from reproduce.tabular.analysis import Confounder
-from reproduce.tabular.summary import Summary, compute_threshold
+from reproduce.tabular.analysis.results import Confounder
+
+if TYPE_CHECKING:
+    from reproduce.tabular.summary import Summary
 
 
 class SummaryWarning(Struct, frozen=True, kw_only=True):
@@ -20,7 +21,7 @@ class SummaryWarning(Struct, frozen=True, kw_only=True):
     ----------
     kind : {"no_signal", "few_units", "leakage", "confounder"}
     columns : tuple of str
-        Those that cause it.
+        The columns that cause it.
     option : str or None
         The option of `reproduce run` that tests or removes the cause.
     message : str
@@ -32,74 +33,8 @@ class SummaryWarning(Struct, frozen=True, kw_only=True):
     message: str
 
 
-class Findings(Struct, frozen=True, kw_only=True):
-    """What a run on your table found. Errors are in %, and intervals are at 95%.
-
-    A value is None if it does not apply, or if the run did not compute it.
-
-    Attributes
-    ----------
-    model : str
-        The recommended model.
-    metric : {"error", "balanced"}
-    error, error_ci : float, and a pair of floats
-        On test samples, of the model selection as a whole.
-    baseline_error : float
-        Of always predicting the majority class.
-    auc, auc_ci : float, and a pair of floats
-    n_units : int
-        The number of experimental units among the test samples. A unit is a group's samples of one
-        class or, without groups, a sample.
-    p_value, observed_error, null_errors : float, float, and a tuple of floats
-        Of the permutation test, with its balanced errors on the true and on permuted labels.
-    positive_class, threshold : str, and float
-        Of two classes, the positive one is predicted above that probability.
-    signature : tuple of str
-        The fewest features whose validation loss was within one standard error of all features'.
-    warnings : tuple of SummaryWarning
-    """
-
-    model: str
-    metric: str
-    error: float
-    error_ci: tuple[float, float]
-    baseline_error: float
-    auc: float | None
-    auc_ci: tuple[float, float] | None
-    n_units: int
-    p_value: float | None
-    observed_error: float | None
-    null_errors: tuple[float, ...]
-    positive_class: str | None
-    threshold: float | None
-    signature: tuple[str, ...] | None
-    warnings: tuple[SummaryWarning, ...]
-
-
-def collect_findings(summary: Summary) -> Findings:
-    estimate, auc, test = summary.estimate, summary.auc_estimate, summary.permutation_test
-    positive, signature = summary.positive_class, summary.signature
-    features = summary.get_feature_names(signature.arrays.selected_features) if signature else []
-    return Findings(
-        model=format_model(summary.recommended),
-        metric=summary.run.metric,
-        error=float(estimate.value),
-        error_ci=(float(estimate.low), float(estimate.high)),
-        baseline_error=float(estimate.baseline),
-        auc=summary.auc,
-        auc_ci=(auc.low, auc.high) if auc else None,
-        n_units=summary.n_units,
-        p_value=test.p_value if test else None,
-        observed_error=test.observed if test else None,
-        null_errors=test.null_errors if test else (),
-        positive_class=None if positive is None else summary.recommended.class_names[positive],
-        threshold=compute_threshold(summary.recommended),
-        signature=tuple(features) if features and summary.has_signal else None,
-        warnings=tuple(iter_warnings(summary)),
-    )
-
-
-def iter_warnings(summary: Summary) -> Iterator[SummaryWarning]:
+def iter_warnings(summary: "Summary") -> Iterator[SummaryWarning]:
+    """Yield each warning that applies to `summary`."""
     if not summary.has_signal:
         yield make_no_signal_warning(summary)
     if names := summary.find_leaking_features():
@@ -116,7 +51,7 @@ def iter_warnings(summary: Summary) -> Iterator[SummaryWarning]:
         yield _make_total_warning(total, is_normalized=bool(summary.run.normalize))
 
 
-def make_no_signal_warning(summary: Summary) -> SummaryWarning:
+def make_no_signal_warning(summary: "Summary") -> SummaryWarning:
     """Return the warning for a run without `has_signal`, which claims no more than was tested."""
     test = summary.permutation_test
     message = "The confidence intervals cannot tell the model from the majority-class baseline."
