@@ -25,7 +25,13 @@ from reproduce.storage.store import Store
 
 
 @click.command()
-@click.option("--output", type=options.OUTPUT_FILE, default="report.html", show_default=True)
+@click.option(
+    "--output",
+    type=options.OUTPUT_FILE,
+    default="report.html",
+    show_default=True,
+    help="File to write the page to.",
+)
 @click.option(
     "--figures",
     type=options.DIRECTORY,

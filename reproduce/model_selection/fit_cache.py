@@ -37,8 +37,12 @@ class FitCache:
     samples that `spec` is fitted on.
     """
 
-    def __init__(self, dataset: Dataset, assignment: FoldAssignment) -> None:
-        self.dataset, self.folds = dataset, assign_folds(dataset, assignment)
+    def __init__(
+        self, dataset: Dataset, assignment: FoldAssignment, folds: Array | None = None
+    ) -> None:
+        """Use `folds`, which has each training sample's fold, or else those of `assignment`."""
+        self.dataset = dataset
+        self.folds = assign_folds(dataset, assignment) if folds is None else folds
         self.stored: dict[str, FittedStep] = {}  # by record key, what earlier tasks have fitted
         # An inner split's predictions and scores, which take less memory than the classifier.
         self.predictions: dict[_OutputKey, tuple[Predictions, Array | None]] = {}
@@ -75,7 +79,7 @@ class FitCache:
     def get_labels(self, spec: PipelineSpec, split: Split | None = None) -> Array:
         return self._select_samples(self.dataset.y_train, self.dataset.y_test, spec, split)
 
-    def get_groups(self, spec: PipelineSpec, split: Split) -> Array:
+    def get_groups(self, spec: PipelineSpec, split: Split | None = None) -> Array:
         return self._select_samples(self._groups, self._test_groups, spec, split)
 
     def get_inputs(self, spec: PipelineSpec, split: Split | None = None) -> Matrix:

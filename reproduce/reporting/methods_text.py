@@ -45,8 +45,8 @@ _UNIVARIATE_TESTS = {
     ),
 }
 _NULL_MODELS = {
-    "selected": "the final model's configuration, cross-validated in stratified folds with fixed "
-    "hyperparameters, balanced class weights and no calibration, after preprocessing all samples",
+    "selected": "the model that each outer fold had selected, refitted with fixed hyperparameters, "
+    "balanced class weights and no calibration, after preprocessing all samples",
     "centroid": "a cross-validated nearest-centroid classifier",
     "fixed": "the model's fixed predictions for the test samples",
 }

@@ -70,21 +70,21 @@ class StudyDesign:
         sizes = np.bincount(self.units[mask])
         return float(sizes.sum() ** 2 / (sizes @ sizes))
 
-    def permute_labels(self, seed: int | None) -> np.ndarray:
-        """Return the samples' labels after the units of each block have exchanged theirs.
+    def permute_units(self, seed: int | None) -> np.ndarray:
+        """Return, for each sample, the index of a sample whose label it takes.
 
-        A `seed` of None gives the true labels.
+        The units of each block exchange their labels at random. A `seed` of None keeps them.
         """
-        if seed is None:
-            return self.labels
-        blocks, shuffled = self.unit_blocks, np.random.default_rng(seed).permutation(self.n_units)
-        shuffled = shuffled[np.argsort(blocks[shuffled], kind="stable")]
-        unit_labels = np.empty_like(self.unit_labels)
-        unit_labels[np.argsort(blocks, kind="stable")] = self.unit_labels[shuffled]
-        return unit_labels[self.units]
+        donors = np.empty(self.n_units, int)
+        donors[self.units] = np.arange(len(self.units))
+        if seed is not None:
+            blocks, order = self.unit_blocks, np.random.default_rng(seed).permutation(self.n_units)
+            order = order[np.argsort(blocks[order], kind="stable")]
+            donors[np.argsort(blocks, kind="stable")] = donors[order]
+        return donors[self.units]
 
     def iter_permutation_seeds(self, count: int, first_seed: int) -> Iterator[int]:
-        """Yield up to `count` seeds for `permute_labels`, which all give different partitions.
+        """Yield up to `count` seeds for `permute_units`, which all give different partitions.
 
         A partition is a labelling regardless of the classes' names. Sampling without replacement,
         and without the true partition, makes the p-value exact (Phipson and Smyth, 2010). A design
@@ -92,7 +92,9 @@ class StudyDesign:
         """
         partitions = {_hash_partition(self.labels)}
         for seed in range(first_seed, first_seed + _MAX_ATTEMPT_RATIO * count):
-            if (partition := _hash_partition(self.permute_labels(seed))) not in partitions:
+            if (
+                partition := _hash_partition(self.labels[self.permute_units(seed)])
+            ) not in partitions:
                 partitions.add(partition)
                 yield seed
             if len(partitions) > count:

@@ -24,12 +24,16 @@ def make_design(labels, groups):
 def test_permutations_are_those_that_the_groups_allow(labels, groups, n_units, scheme, expected):
     design = make_design(labels, groups)
     assert (design.n_units, design.scheme) == (n_units, scheme)
-    assert {"".join(map(str, design.permute_labels(seed))) for seed in range(60)} == expected
+    assert {
+        "".join(map(str, design.labels[design.permute_units(seed)])) for seed in range(60)
+    } == expected
 
 
 def test_few_units_give_every_other_partition_once():
     design = make_design("000111", "012345")
-    labellings = [design.permute_labels(seed) for seed in design.iter_permutation_seeds(99, 0)]
+    labellings = [
+        design.labels[design.permute_units(seed)] for seed in design.iter_permutation_seeds(99, 0)
+    ]
     partitions = {tuple(labels ^ labels[0]) for labels in labellings}
     assert len(labellings) == len(partitions) == 9 and tuple(design.labels) not in partitions
 

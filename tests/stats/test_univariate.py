@@ -89,7 +89,7 @@ def test_partly_paired_design_matches_its_permutation_distribution():
     values = rng.normal(size=40) + 1.5 * design.labels
     by_block = pd.Series(values).groupby(design.unit_blocks[design.units])
     scores = (by_block.rank() / (by_block.transform("size") + 1)).to_numpy()
-    sums = [scores @ design.permute_labels(seed) for seed in range(4000)]
+    sums = [scores @ design.labels[design.permute_units(seed)] for seed in range(4000)]
     statistic = (scores @ design.labels - np.mean(sums)) ** 2 / np.var(sums)
     [p_value] = univariate.compute_associations(values[:, None], design).p_values
     assert stats.chi2.isf(p_value, 1) == pytest.approx(statistic, rel=0.1) and statistic > 2

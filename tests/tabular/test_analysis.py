@@ -98,6 +98,7 @@ def test_default_test_refits_the_selected_model_or_is_skipped(analyze, monkeypat
     test = analyze(frame[:40], **LOGISTIC, permutations=None)[1].permutation_test
     assert (test.null_model, len(test.null_errors)) == ("selected", 99)
     assert test.p_value > 0.05 and 45 < np.mean(test.null_errors) < 55
+    frame.iloc[:, :50] += frame[["kind"]].to_numpy()
     assert analyze(frame, **LOGISTIC, permutations=None)[1].permutation_test is None
 
 

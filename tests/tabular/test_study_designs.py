@@ -152,10 +152,9 @@ def test_six_animals_are_too_few_for_a_verdict():
 
 def test_weak_signal_in_a_rare_class_gets_no_warning():
     frame = make_frame(1 * (np.arange(600) % 15 < 4), shift=0.35, n_features=3)
-    result = run_frame(frame.sample(frac=1, random_state=0))
+    result = run_frame(frame.sample(frac=1, random_state=0), permutations=0)
     assert result.summary.error_ci[1] > result.summary.baseline_error
-    assert result.summary.p_value is None and "--permutations" in str(result)
-    assert get_warning_kinds(result) == []
+    assert result.summary.p_value is None and get_warning_kinds(result) == []
     assert run_frame(frame.sample(frac=1, random_state=0), permutations=99).summary.p_value == 0.01
 
 

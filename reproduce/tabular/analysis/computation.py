@@ -8,17 +8,17 @@ import pkgutil
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from statistics import fmean
 from typing import Any
 
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from reproduce.io.dataset import Dataset
-from reproduce.model_selection.splitters import drop_untestable_classes
 from reproduce.model_selection.task import Task, derive_seed
 from reproduce.results.loading import CVResult
 from reproduce.results.selection import ModelSelection
-from reproduce.stats.design import StudyDesign
+from reproduce.storage.records import Run
 from reproduce.tabular.analysis.results import Analysis, PermutationTest
 
 # Calls each function on the data, in parallel, and returns the results in order.
@@ -26,14 +26,14 @@ Caller = Callable[[Sequence[Callable[[Dataset], Any]]], list[Any]]
 
 _DEFAULT_REFITTED_COUNT, _DEFAULT_FIXED_COUNT = 99, 199  # permutations
 _PERMUTATIONS_PER_PART = 10
-# A default test is run up to this cost, in permutations × samples × dimensions × classes.
-_MAX_DEFAULT_COST = 2_500_000
+# A default test is run up to a cost in permutations × samples × dimensions × classes. It may cost
+# more where it is the only evidence, because the error's interval reaches the baseline.
+_MAX_CONFIRMING_COST, _MAX_DECIDING_COST = 2_500_000, 25_000_000
 # A method above this complexity is iterative, and counts as so many times as costly.
 _MAX_DIRECT_COMPLEXITY, _ITERATIVE_COST_FACTOR = 2, 10
 
 
 def compute_analysis(
-    dataset: Dataset,
     selection: ModelSelection,
     tasks: Mapping[CVResult, Task],
     n_permutations: int | None,
@@ -44,25 +44,30 @@ def compute_analysis(
     If `n_permutations` is None, the permutation test is run only if it is cheap.
     """
     best, predictions = selection.best, selection.predictions[0]
-    task = tasks[best].with_params(best.repeats[0].params)
     fold_tasks = [
         tasks[result].with_params(result.repeats[0].fold_params[fold])
         for fold, result in enumerate(selection.fold_best[: predictions.outer_folds.max() + 1])
     ]
-    is_refitted, tested = task.protocol.tests_every_fold, drop_untestable_classes(dataset)
-    design = StudyDesign(tested.y_train, tested.groups) if is_refitted else predictions.design
+    is_refitted, design = fold_tasks[0].protocol.tests_every_fold, predictions.design
     count = _DEFAULT_REFITTED_COUNT if is_refitted else _DEFAULT_FIXED_COUNT
     count = count if n_permutations is None else n_permutations
     seeds = list(design.iter_permutation_seeds(count, derive_seed(best.run.seed, "permutation")))
-    if n_permutations is None and is_refitted and _is_costly(tested, task, len(seeds)):
-        seeds = []
+    if n_permutations is None and is_refitted:
+        cost = len(seeds) * fmean(_estimate_cost(task, best.run) for task in fold_tasks)
+        if cost > (_MAX_CONFIRMING_COST if best.estimate.beats_baseline else _MAX_DECIDING_COST):
+            seeds = []
     all_seeds = [None, *seeds] if seeds else []  # None stands for the true labels
     size = max(_PERMUTATIONS_PER_PART, len(seeds) // 100)
     parts: list[tuple[Any, ...]] = [
         ("importance:compute_importances", fold_tasks),
         ("features:analyze_features", best.run),
         *(
-            ("permutation_test:score_permutations", task, predictions, all_seeds[i : i + size])
+            (
+                "permutation_test:score_permutations",
+                fold_tasks,
+                predictions,
+                all_seeds[i : i + size],
+            )
             for i in range(0, len(all_seeds), size)
         ),
     ]
@@ -88,12 +93,12 @@ def _compute_part(name: str, *arguments: Any) -> Any:
         return function(*arguments)
 
 
-def _is_costly(dataset: Dataset, task: Task, n_permutations: int) -> bool:
-    """Return whether cross-validating `task` so many times is too slow for a default run."""
-    (n_samples, n_dimensions), steps = dataset.X_train.shape, task.steps[1:]
+def _estimate_cost(task: Task, run: Run) -> int:
+    """Return the cost of one cross-validation of `task`, on the data of `run`."""
+    steps, n_dimensions = task.steps[1:], run.n_features
     if steps[0].method.is_rotation_invariant:  # it then works in the span of the samples
-        n_dimensions = min(n_dimensions, n_samples)
-    n_dimensions = max(n_dimensions, n_samples // 4)  # which allows for a kernel matrix
-    cost = n_permutations * n_samples * n_dimensions * len(dataset.classes)
+        n_dimensions = min(n_dimensions, run.n_train)
+    n_dimensions = max(n_dimensions, run.n_train // 4)  # which allows for a kernel matrix
     is_iterative = any(step.method.complexity > _MAX_DIRECT_COMPLEXITY for step in steps)
-    return cost * (_ITERATIVE_COST_FACTOR if is_iterative else 1) > _MAX_DEFAULT_COST
+    factor = _ITERATIVE_COST_FACTOR if is_iterative else 1
+    return factor * run.n_train * n_dimensions * run.n_classes

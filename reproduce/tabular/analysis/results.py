@@ -13,7 +13,7 @@ from reproduce.storage.arrays import deserialize_arrays, serialize_arrays
 from reproduce.storage.records import Provenance, Record, Run
 from reproduce.storage.store import DamagedFileError, Store
 
-REVISION = 3  # increment it whenever an analysis's numbers change
+REVISION = 4  # increment it whenever an analysis's numbers change
 # A confounder's Bonferroni-adjusted p-value is below the first. Its effect size is at least the
 # second, which is the square of what Cohen (1988) calls a medium effect.
 CONFOUNDER_LEVEL, MIN_CONFOUNDER_EFFECT = 0.01, 0.09
@@ -26,8 +26,8 @@ class PermutationTest(Struct, frozen=True, kw_only=True):
     null_errors: tuple[float, ...]  # one for each permutation
     p_value: float
     scheme: PermutationScheme
-    # What predicts the permuted labels: the selected configuration, refitted in every fold, or its
-    # fixed predictions for a single test set. Only version 0.4 used a nearest-centroid classifier.
+    # What predicts the permuted labels: each fold's selected configuration, refitted, or the fixed
+    # predictions for a single test set. Only version 0.4 used a nearest-centroid classifier.
     null_model: Literal["selected", "fixed", "centroid"] = "selected"
     is_exhaustive: bool = False  # whether the study design allows no further permutation
     stopped_early: bool = False  # only version 0.4 did, by the rule of Besag and Clifford
