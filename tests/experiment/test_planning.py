@@ -107,10 +107,10 @@ def test_all_reducers_of_a_table_share_the_classifier_protocol(name, protocol):
             for task in repeats:
                 protocol = (
                     task.classifier,
-                    task.cv,
+                    task.protocol.cv,
                     task.chosen_on_test,
                     task.tuning_classifier,
-                    task.metric,
+                    task.protocol.metric,
                 )
                 assert protocols.setdefault(configuration.classifier, protocol) == protocol
     assert separate_reducers <= {"mac", "pca+mac", "posterior"}
