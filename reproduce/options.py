@@ -272,6 +272,14 @@ class TableOptions(FileOptions, frozen=True, kw_only=True):
             "COLUMN",
         ),
     ] = None
+    paired: Annotated[
+        bool,
+        Option(
+            "Subtract each group's mean from its samples first, for a design in which every "
+            "subject is measured in several classes.",
+            parse=parse_flag,
+        ),
+    ] = False
     drop: Annotated[
         Texts, Option("Column to exclude from the features.", "COLUMN", parse_texts)
     ] = ()

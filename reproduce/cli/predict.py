@@ -34,6 +34,12 @@ _new_rows_options = options.combine_options(
         default="-",
         help="A CSV file. Default: -, standard output.",
     ),
+    click.option(
+        "--outliers",
+        is_flag=True,
+        help="Add each row's distances from a PCA model of the training samples, as the columns "
+        "t2, q_residual and outlier.",
+    ),
     click.option("--force", is_flag=True, help="Continue despite a distribution shift."),
     options.add_struct_options(FileOptions),
     options.add_query_options,
@@ -66,7 +72,7 @@ def transform(
     result = find_model(store, query, reducer, dim, max_features=features, needs_classifier=False)
     rows = _read_rows(result, **files)
     columns = make_embedding_columns(result, rows.X)
-    _write_columns(result, format_reducer(result), rows, columns, files["output"])
+    _write_columns(result, format_reducer(result), rows, columns, **files)
 
 
 @click.command()
@@ -109,14 +115,14 @@ def predict(
     rows = _read_rows(result, **files)
     predictions = predict_samples(result, rows.X, threshold)
     columns = make_prediction_columns(result, predictions, probabilities=probabilities)
-    _write_columns(result, format_configuration(result), rows, columns, files["output"])
+    _write_columns(result, format_configuration(result), rows, columns, **files)
     if probabilities or threshold is not None:
         click.echo(f"Decision rule: {describe_decision_rule(result, threshold)}.", err=True)
     _print_metrics(result, rows, predictions)
 
 
 def _read_rows(
-    result: CVResult, *, source: Path, output: Path, force: bool, **layout: Any
+    result: CVResult, *, source: Path, output: Path, force: bool, outliers: bool, **layout: Any
 ) -> "NewRows":
     from reproduce.io.new_rows import read_new_rows
     from reproduce.results.models import get_input_schema, validate_missing_values
@@ -141,13 +147,26 @@ def _write_columns(
     model_name: str,
     rows: "NewRows",
     computed: dict[str, Sequence[object]],
+    *,
     output: Path,
+    outliers: bool,
+    **_: Any,
 ) -> None:
     """Write the input's passthrough columns, and then the computed ones."""
     from reproduce.results.models import count_training_samples
-    from reproduce.tabular.exports import join_columns
+    from reproduce.tabular.exports import join_columns, make_distance_columns, make_rerun_error
     from reproduce.tabular.model import iter_model_warnings
+    from reproduce.tabular.new_samples import compute_distances, describe_outliers
 
+    distances = compute_distances(result, rows.X) if rows.has_all_features else None
+    if outliers and not rows.has_all_features:
+        raise UsageError(
+            "--outliers needs every feature of the training table, not only a signature's."
+        )
+    if outliers and not distances:
+        raise make_rerun_error(result.run, "model for outliers")
+    if outliers and distances:
+        computed = computed | make_distance_columns(distances)
     run, columns = result.run, join_columns(rows.passthrough_columns, computed)
     options.write_output(output, render_columns(columns).encode())
     warnings = [*iter_model_warnings(result), *truncate_messages(rows.warnings)]
@@ -157,6 +176,8 @@ def _write_columns(
         *rows.notes,
         *describe_formulas(columns),
     ]
+    if distances and distances.is_outlier.any():
+        messages.append(describe_outliers(rows.row_labels[distances.is_outlier]))
     if n_seen := count_training_samples(result, rows.X):
         messages.append(
             f"{n_seen:,} of these {rows.X.shape[0]:,} rows are among those that the model was "

@@ -42,6 +42,8 @@ class Dataset:
     has_contiguous_groups: bool = False
     # The rows of the user's test table or, if there is none, of the training table.
     table_rows: TableRows | None = None
+    # Under `--paired`, the data before it was normalized and centred.
+    uncentered: "Dataset | None" = None
     schema: Schema | None = None  # None for a built-in data set
     # Messages that tell the user how the data was read and will be preprocessed.
     messages: tuple[str, ...] = ()

@@ -68,12 +68,10 @@ def detect_shift(
             is_missing[:] = False
 
     names = np.array([feature.name for feature in features], dtype=object)
-    notes = [
-        f"Values are {anomaly} in {format_rows(row_labels[mask.any(axis=1)])}: "
-        f"{format_quoted(names[mask.any(axis=0)])}."
-        for anomaly, mask in [("far outside the training range", outliers), ("missing", missing)]
-        if mask.any()
-    ]
+    notes = []
+    if missing.any():
+        rows = format_rows(row_labels[missing.any(axis=1)])
+        notes.append(f"Values are missing in {rows}: {format_quoted(names[missing.any(axis=0)])}.")
     if (is_empty := np.isnan(X).all(axis=1)).any():
         notes.append(f"No feature has a value in {format_rows(row_labels[is_empty])}.")
     if encoded.unseen_categories:

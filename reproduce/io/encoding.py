@@ -18,6 +18,7 @@ from reproduce.io.table import (
     find_nonblank_columns,
     get_column_name,
     get_metadata,
+    get_title,
     is_sparse,
     raise_problems,
 )
@@ -109,6 +110,25 @@ def encode_labels(schema: Schema, column: pd.Series) -> np.ndarray:
     codes, uniques = cells.factorize_column(column)
     labels = [encode_label(cells.normalize_cell(value)) for value in uniques]
     return np.array(labels, dtype=np.int64)[codes]
+
+
+def extract_group_ids(
+    schema: Schema, table: pd.DataFrame, indices: dict[str, int]
+) -> np.ndarray | None:
+    """Return each row's normalized value in the `--group` column, if the table has it."""
+    group = schema.find_column("group")
+    if group is None or group.name not in indices:
+        return None
+    codes, uniques = cells.factorize_column(table.iloc[:, indices[group.name]])
+    texts = map(cells.normalize_cell, uniques)
+    keys = ["" if text in cells.NA_STRINGS else cells.normalize_category(text) for text in texts]
+    group_ids = np.array(keys, dtype=object)[codes]
+    if "" in keys:
+        raise ReproduceError(
+            f"{get_title(table)}, column {group.name!r}: the group is missing in "
+            f"{format_rows(table.index[group_ids == ''])}. Give every row a group."
+        )
+    return group_ids
 
 
 def get_feature_indices(schema: Schema, encoded: EncodedTable) -> list[int]:

@@ -15,6 +15,7 @@ from reproduce.io.distribution_shift import detect_shift
 from reproduce.io.groups import assign_groups
 from reproduce.io.inference import columns, footer, labels
 from reproduce.io.names import ColumnLookup, is_position
+from reproduce.io.pairing import center_subjects, validate_pairing
 from reproduce.io.readers.formats import join_sample_sheet, read_table
 from reproduce.io.schema import Schema, TableRows
 from reproduce.io.table import (
@@ -64,12 +65,14 @@ def load_user_data(options: TableOptions, normalize: str | None = None) -> Datas
     except ReproduceError as error:
         hint = "Or give such a column to --drop or to --category."
         raise ReproduceError(f"{error}\n{hint}") from error
-    X, schema = encoded.X, structs.replace(schema, normalize=normalize)
+    X, schema = encoded.X, structs.replace(schema, normalize=normalize, is_paired=options.paired)
     _validate_normalization(schema, X)
     if isinstance(X, np.ndarray):
         schema = _add_feature_statistics(schema, X)
     y = _extract_labels(schema, train, encoded.indices)
-    group_ids = _extract_group_ids(schema, train, encoded.indices)
+    group_ids = encoding.extract_group_ids(schema, train, encoded.indices)
+    if options.paired:
+        validate_pairing(y, group_ids)
     features = tuple(feature.name for feature in schema.features)
     groups, is_contiguous, duplicate_notes = assign_groups(X, y, features, group_ids, options.folds)
     if groups is not None and not groups.any():
@@ -94,9 +97,13 @@ def load_user_data(options: TableOptions, normalize: str | None = None) -> Datas
     notes += [*messages.describe_groups(data, group_ids, train, indices), *duplicate_notes]
     if is_contiguous and options.folds is None:
         notes.append(messages.CONTIGUOUS_BLOCKS)
+    X_test = data.X_test
     if test is not None:
-        data, test_notes = _add_test_set(data, schema, test, group_ids, options.folds)
+        data, X_test, test_notes = _add_test_set(data, schema, test, group_ids, options.folds)
         notes += test_notes
+    if options.paired:
+        X_train = center_subjects(schema, train, encoded)
+        data = replace(data, X_train=X_train, X_test=X_test, uncentered=data)
     return replace(data, messages=tuple(notes))
 
 
@@ -240,32 +247,14 @@ def _extract_labels(schema: Schema, table: pd.DataFrame, indices: dict[str, int]
     return y
 
 
-def _extract_group_ids(
-    schema: Schema, table: pd.DataFrame, indices: dict[str, int]
-) -> np.ndarray | None:
-    """Return each row's normalized value in the `--group` column, if the table has it."""
-    group = schema.find_column("group")
-    if group is None or group.name not in indices:
-        return None
-    codes, uniques = cells.factorize_column(table.iloc[:, indices[group.name]])
-    texts = map(cells.normalize_cell, uniques)
-    keys = ["" if text in cells.NA_STRINGS else cells.normalize_category(text) for text in texts]
-    group_ids = np.array(keys, dtype=object)[codes]
-    if "" in keys:
-        raise ReproduceError(
-            f"{get_title(table)}, column {group.name!r}: the group is missing in "
-            f"{format_rows(table.index[group_ids == ''])}. Give every row a group."
-        )
-    return group_ids
-
-
 def _add_test_set(
     data: Dataset,
     schema: Schema,
     table: pd.DataFrame,
     train_group_ids: np.ndarray | None,
     folds: str | None,
-) -> tuple[Dataset, list[str]]:
+) -> tuple[Dataset, Matrix, list[str]]:
+    """Return `data` with the test `table`, that table's centred matrix, and messages on it."""
     title = get_title(table)
     indices = {"label": 0} if is_sparse(table) else encoding.locate_columns(schema, table)
     raise_problems(list(encoding.describe_repeated_features(schema, table, indices)))
@@ -276,7 +265,7 @@ def _add_test_set(
     all_rows, table = table, select_rows(table, is_sample)
     encoded = encoding.encode_table(schema, table, indices)
     _validate_normalization(schema, encoded.X)
-    group_ids = _extract_group_ids(schema, table, encoded.indices)
+    group_ids = encoding.extract_group_ids(schema, table, encoded.indices)
     y = _extract_labels(schema, table, encoded.indices)
     groups, _, _ = assign_groups(encoded.X, y, data.features, group_ids, folds)
     data = replace(data, X_test=encoded.X, y_test=y, test_groups=groups)
@@ -284,4 +273,4 @@ def _add_test_set(
     warnings, shift_notes = detect_shift(schema, encoded, table.index)
     notes += [f"In {title}: {message}" for message in warnings + shift_notes]
     notes += messages.describe_test_set(data, table, train_group_ids, group_ids)
-    return data, notes
+    return data, center_subjects(schema, table, encoded), notes

@@ -12,7 +12,6 @@ from reproduce.io import cells
 from reproduce.io.dataset import Dataset, hash_rows, select_frequent_categories
 from reproduce.io.encoding import EncodedTable
 from reproduce.io.inference.columns import (
-    DROPPED,
     ID_NAME_PATTERN,
     NO_VALUES,
     ROW_NAMES,
@@ -21,7 +20,7 @@ from reproduce.io.inference.columns import (
 )
 from reproduce.io.inference.labels import describe_missing_labels
 from reproduce.io.names import ColumnLookup
-from reproduce.io.schema import Column, Schema
+from reproduce.io.schema import DROPPED, Column, Schema
 from reproduce.io.table import get_metadata
 
 CONTIGUOUS_BLOCKS = (

@@ -12,6 +12,7 @@ from reproduce.io import cells, encoding
 from reproduce.io.dataset import Matrix
 from reproduce.io.distribution_shift import detect_shift
 from reproduce.io.names import ColumnLookup
+from reproduce.io.pairing import center_subjects
 from reproduce.io.readers.formats import join_sample_sheet, read_table
 from reproduce.io.schema import Schema
 from reproduce.io.table import ReadHints, get_metadata, get_title
@@ -26,6 +27,8 @@ class NewRows:
     notes: list[str]
     labels: np.ndarray  # class codes, or UNLABELLED or UNKNOWN_CLASS
     groups: np.ndarray  # group codes; a row without a group gets a unique code
+    row_labels: pd.Index  # what messages call each row
+    has_all_features: bool  # a signature's model accepts rows that lack the other features
 
 
 def read_new_rows(source: TableSource, schema: Schema, options: FileOptions) -> NewRows:
@@ -53,7 +56,17 @@ def read_new_rows(source: TableSource, schema: Schema, options: FileOptions) -> 
             f"{get_title(table)} has no header, so columns {numbers} were taken as the features."
         )
     labels, groups = _encode_labels_and_groups(schema, table, encoded.indices)
-    return NewRows(encoded.X, passthrough_columns, warnings, notes + shift_notes, labels, groups)
+    return NewRows(
+        X=center_subjects(schema, table, encoded),
+        passthrough_columns=passthrough_columns,
+        warnings=warnings,
+        notes=notes + shift_notes,
+        labels=labels,
+        groups=groups,
+        row_labels=table.index,
+        has_all_features=schema.needed is None
+        or all(feature.name in encoded.indices for feature in schema.features),
+    )
 
 
 def _encode_labels_and_groups(

@@ -10,6 +10,7 @@ LabelType = Literal["text", "integer", "float", "boolean"]
 
 # These formats get special treatment. The names of the others are only displayed.
 FRAME, PARQUET, SVMLIGHT = "data frame", "Parquet", "svmlight"
+DROPPED = "of --drop"  # the `Column.reason` of a column that the user excluded
 
 
 class TableRows(Struct, frozen=True):
@@ -61,6 +62,7 @@ class Schema(Struct, frozen=True, kw_only=True):
     # missing values, and so is a number like −9999 that is far outside the training range.
     masks_unseen_sentinels: bool = False
     normalize: str | None = None  # the method of `--normalize`
+    is_paired: bool = False  # whether a model takes differences from the mean of each group
     classes: tuple[str, ...] = ()  # in the order of their codes
     label_type: LabelType = "text"
     needed: frozenset[str] | None = None  # if a model uses only some features, their names

@@ -16,6 +16,7 @@ from reproduce.io.cells import is_number, parse_number
 from reproduce.io.dataset import Matrix
 from reproduce.io.distribution_shift import detect_shift
 from reproduce.io.encoding import EncodedTable, encode_table, match_by_position
+from reproduce.io.pairing import center_subjects
 from reproduce.io.readers.frames import read_frame
 from reproduce.io.schema import Column, Schema
 from reproduce.options import is_frame
@@ -26,8 +27,9 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
 
     A missing value or an unseen category becomes NaN, and a known category its ordinal code. An
     array's columns are matched by position, and a numeric array counts as already encoded.
-    `transform` issues a ReproduceWarning on distribution shift, and on single rows with outliers,
-    unseen categories or missing values in a feature that had none in training.
+    `transform` issues a ReproduceWarning on distribution shift, and on single rows with unseen
+    categories or with missing values in a feature that had none in training. Under a paired schema,
+    it subtracts each subject's mean, so the data frame needs the column of subjects.
 
     Parameters
     ----------
@@ -72,12 +74,13 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         try:
             table = read_frame(X if is_frame(X) else pd.DataFrame(X))
             encoded = self._encode_table(table, is_array=not is_frame(X))
+            X = center_subjects(self.schema, table, encoded)
         except ReproduceError as error:
             raise ValueError(str(error)) from error
         shifts, notes = detect_shift(self.schema, encoded, table.index, anomalies_only=True)
         if messages := shifts + notes:
             warnings.warn(" ".join(truncate_messages(messages)), ReproduceWarning, stacklevel=2)
-        return encoded.X
+        return X
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array([feature.name for feature in self.schema.features], dtype=object)

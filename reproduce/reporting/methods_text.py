@@ -20,8 +20,9 @@ from reproduce.results.loading import CVResult, group_results
 from reproduce.results.names import format_best_params, format_model, format_seeds
 from reproduce.stats.estimates import ERROR, METRIC_TITLES
 from reproduce.stats.metrics import Rate
+from reproduce.stats.outliers import LIMIT_LEVEL
 from reproduce.storage.records import Run
-from reproduce.tabular.analysis.results import CONFOUNDER_LEVEL, REVISION
+from reproduce.tabular.analysis.results import CONFOUNDER_LEVEL, REVISION, count_vip_components
 from reproduce.tabular.summary import Summary
 
 # The revisions of the preprocessor that introduced these.
@@ -72,6 +73,7 @@ def render_methods(summary: Summary) -> str:
         *_describe_features(summary),
         *_describe_signature(summary),
         *_describe_confounders(summary),
+        *_describe_projections(summary),
         *_describe_score_plots(done),
         f"The software was {'; '.join(origin.software)}.",
         "It builds on scikit-learn (Pedregosa and others, 2011).",
@@ -109,6 +111,11 @@ def _describe_preprocessing(summary: Summary, schema: Schema) -> Iterator[str]:
         yield (
             "Each sample's measurements were replaced by their centred log-ratios (Aitchison, "
             f"1982), with zeros set to {zero}."
+        )
+    if schema.is_paired:
+        yield (
+            "Each subject's mean was subtracted from its samples' measurements, as in a multilevel "
+            "analysis (Westerhuis and others, 2010)."
         )
     if schema.layout.format == SVMLIGHT:
         if scaled:
@@ -337,6 +344,25 @@ def _describe_confounders(summary: Summary) -> Iterator[str]:
             f"(Bonferroni-adjusted p < {CONFOUNDER_LEVEL}, and at least a medium effect; Cohen, "
             "1988)."
         )
+
+
+def _describe_projections(summary: Summary) -> Iterator[str]:
+    if not ((analysis := summary.analysis) and summary.outliers is not None):
+        return
+    yield (
+        "Variable importance in projection (VIP; Wold and others, 2001) is from a PLS-DA with "
+        f"{count_vip_components(summary.run.n_classes)} components, of all preprocessed training "
+        "samples."
+    )
+    source = "the training samples" if summary.run.test_scheme == "given" else "the other folds"
+    yield (
+        "Each sample's Hotelling's T² and squared residual distance Q (Jackson and Mudholkar, "
+        f"1979) are from a PCA of {source}, with {len(analysis.pca_variances)} components. Their "
+        f"{LIMIT_LEVEL:.1%} limits follow from the median and the MAD of the cube roots of the "
+        "training samples' out-of-fold distances, as in ROBPCA (Hubert and others, 2005). "
+        f"The limits were exceeded by {format_count(len(summary.outliers), 'sample')}, and none "
+        "was removed."
+    )
 
 
 def _describe_score_plots(results: list[CVResult]) -> Iterator[str]:

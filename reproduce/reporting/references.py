@@ -18,6 +18,10 @@ REFERENCES = {
     "edition, Erlbaum, 1988.",
     "Guo and others, 2017": 'C. Guo, G. Pleiss, Y. Sun and K. Weinberger, "On calibration of '
     'modern neural networks", ICML 2017.',
+    "Hubert and others, 2005": 'M. Hubert, P. Rousseeuw and K. Vanden Branden, "ROBPCA: a new '
+    'approach to robust principal component analysis", Technometrics 47, 2005.',
+    "Jackson and Mudholkar, 1979": 'J. Jackson and G. Mudholkar, "Control procedures for residuals '
+    'associated with principal component analysis", Technometrics 21, 1979.',
     "Kish, 1965": "L. Kish, Survey Sampling, Wiley, 1965.",
     "Korn and Graubard, 1998": 'E. Korn and B. Graubard, "Confidence intervals for proportions '
     'with small expected number of positive counts estimated from survey data", Survey Methodology '
@@ -48,6 +52,10 @@ REFERENCES = {
     'for deep networks", ICML 2017.',
     "Varma and Simon, 2006": 'S. Varma and R. Simon, "Bias in error estimation when using '
     'cross-validation for model selection", BMC Bioinformatics 7, 2006.',
+    "Westerhuis and others, 2010": "J. Westerhuis, E. van Velzen, H. Hoefsloot and A. Smilde, "
+    '"Multivariate paired data analysis: multilevel PLSDA versus OPLSDA", Metabolomics 6, 2010.',
+    "Wold and others, 2001": 'S. Wold, M. Sjöström and L. Eriksson, "PLS-regression: a basic tool '
+    'of chemometrics", Chemometrics and Intelligent Laboratory Systems 58, 2001.',
     "Wilson, 1927": 'E. Wilson, "Probable inference, the law of succession, and statistical '
     'inference", Journal of the American Statistical Association 22, 1927.',
 }

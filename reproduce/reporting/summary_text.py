@@ -12,6 +12,7 @@ import numpy as np
 from reproduce.formatting import (
     capitalize_first,
     format_count,
+    format_list,
     format_p_value,
     format_quoted,
     join_with_and,
@@ -28,7 +29,7 @@ from reproduce.tabular.summary import (
 )
 
 Statement = tuple[str, str]  # a heading and its text
-_N_IMPORTANT_FEATURES = 5
+_N_IMPORTANT_FEATURES, _MAX_OUTLIERS_LISTED = 5, 10
 _WARNING_HEADINGS = {
     "no_signal": "Warning",
     "few_units": "Warning",
@@ -77,6 +78,8 @@ def iter_statements(summary: Summary) -> Iterator[Statement]:
     yield "Decision rule", capitalize_first(describe_decision_rule(summary.recommended))
     yield "Permutation test", _describe_permutation_test(summary)
     yield from ((_WARNING_HEADINGS[w.kind], w.message) for w in summary.warnings)
+    yield from _describe_outliers(summary)
+    yield from _describe_pairing(summary)
     yield from _describe_importances(summary)
     if summary.has_signal:  # otherwise all models do equally badly
         yield from _describe_signature(summary)
@@ -169,6 +172,34 @@ def _describe_permutation_test(summary: Summary) -> str:
         caveat = "" if summary.estimate.beats_baseline else ", though the CI reaches the baseline"
         return f"{text}: evidence of signal{caveat}"
     return text
+
+
+def _describe_outliers(summary: Summary) -> Iterator[Statement]:
+    if summary.outliers is None or not (analysis := summary.analysis):
+        return
+    text = "None, by the distances from a PCA model (T² and Q)."
+    if summary.outliers:
+        text = (
+            f"{format_list(summary.outliers, _MAX_OUTLIERS_LISTED)}, by the distances from a PCA "
+            "model (T² and Q). They were kept: check whether their measurement failed."
+        )
+    if summary.run.test_scheme == "given" and analysis.n_training_outliers:
+        count = format_count(analysis.n_training_outliers, "outlier")
+        text += f" The training table has {count}, which a run without --test names."
+    yield "Outliers", text
+
+
+def _describe_pairing(summary: Summary) -> Iterator[Statement]:
+    if not (summary.run.schema and (group := summary.run.schema.find_column("group"))):
+        return
+    if summary.run.schema.is_paired:
+        yield "Paired design", f"The mean of each {group.name} was subtracted from its samples."
+    elif np.bincount(summary.predictions.design.unit_groups).min() > 1:
+        text = (
+            f"Each {group.name} has several classes. If that is a subject and not a batch, "
+            "--paired subtracts its mean, which can lower the error."
+        )
+        yield "Paired design", text
 
 
 def _describe_importances(summary: Summary) -> Iterator[Statement]:

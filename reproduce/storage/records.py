@@ -82,6 +82,11 @@ class Run(Struct, frozen=True, kw_only=True):
         return self.schema.features if self.schema else []
 
     @property
+    def preprocessor_normalizes(self) -> bool:
+        """Whether the preprocessor applies `normalize`. Paired data is normalized as it is read."""
+        return bool(self.normalize) and not (self.schema and self.schema.is_paired)
+
+    @property
     def experiment_file(self) -> ExperimentFile:
         name, text = self.experiment_name, self.experiment_text
         if text is None:

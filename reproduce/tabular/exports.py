@@ -10,6 +10,7 @@ from reproduce.errors import ReproduceError
 from reproduce.io.schema import TableRows
 from reproduce.results.loading import CVResult
 from reproduce.stats.metrics import METRIC_NAMES
+from reproduce.stats.outliers import Distances
 from reproduce.storage.records import Run
 from reproduce.tabular.analysis import compute_loadings
 from reproduce.tabular.scores import compute_coordinates, select_score_result
@@ -22,8 +23,8 @@ _N_TOP_FEATURES = 10  # in `folds`, a reducer that uses every feature counts as 
 def make_rerun_error(run: Run, content: str) -> ReproduceError:
     """Make the error for a run that did not store `content`."""
     return ReproduceError(
-        f"run {run.short_id} of {run.dataset} stored no {content}. Runs on your own table do from "
-        "version 0.3 on: run it again."
+        f"run {run.short_id} of {run.dataset} stored no {content}. A finished run on your own "
+        "table does, with this release: run it again."
     )
 
 
@@ -36,6 +37,15 @@ def join_columns(passthrough: Mapping[str, Sequence[object]], computed: Columns)
 
 def make_probability_columns(classes: Sequence[str], probabilities: np.ndarray) -> Columns:
     return {f"probability_{k}": probabilities[:, code].tolist() for code, k in enumerate(classes)}
+
+
+def make_distance_columns(distances: Distances) -> Columns:
+    arrays = {
+        "t2": distances.t2,
+        "q_residual": distances.q_residual,
+        "outlier": distances.is_outlier,
+    }
+    return {name: _list_values(values) for name, values in arrays.items()}
 
 
 def make_class_table(summary: Summary, classes: Sequence[object] | None = None) -> Columns:
@@ -68,17 +78,20 @@ def make_row_table(
         points = compute_coordinates(plotted)
         columns |= {"x": points[:, 0].round(6).tolist(), "y": points[:, 1].round(6).tolist()}
     tested = np.take(rows.sample_positions, result.arrays.test_indices).tolist()
-    indices = {position: index for index, position in enumerate(tested)}
     n_rows = len(rows.numbers or rows.sample_positions)
-    order = [indices.get(position) for position in range(n_rows)]
 
-    def sort_rows(values: Sequence[object]) -> list[object]:
-        return [None if index is None else values[index] for index in order]
+    def place_rows(values: Columns, positions: list[int]) -> Columns:
+        """Return the columns with a value for every row, given their values at `positions`."""
+        by_row = {k: dict(zip(positions, column, strict=True)) for k, column in values.items()}
+        return {k: list(map(column.get, range(n_rows))) for k, column in by_row.items()}
 
-    table = join_columns(rows.columns, {k: sort_rows(values) for k, values in columns.items()})
-    # These two are joined singly, so that a user's own `fold` or `row` renames no other column.
-    folds = sort_rows((summary.predictions.outer_folds + 1).tolist())
-    table = join_columns(table, {"fold": folds})
+    table = join_columns(rows.columns, place_rows(columns, tested))
+    # These are joined apart, so that a user's own `fold` or `row` renames no other column.
+    folds: Columns = {"fold": (summary.predictions.outer_folds + 1).tolist()}
+    table = join_columns(table, place_rows(folds, tested))
+    if distances := summary.distances:
+        columns = make_distance_columns(distances)
+        table = join_columns(table, place_rows(columns, rows.sample_positions))
     *_, name = join_columns(table, {"row": []})
     return {name: rows.numbers or [None] * n_rows, **table}
 
@@ -99,6 +112,10 @@ def make_feature_table(summary: Summary) -> Columns:
     arrays["effect_size"] = analysis.effect_sizes if analysis else empty
     arrays["p_value"] = analysis.p_values if analysis else empty
     arrays["q_value"] = analysis.q_values if analysis else empty
+    if analysis and analysis.vip.size:
+        arrays["vip"] = analysis.vip
+        names = (f"mean_{name}" for name in summary.recommended.class_names)
+        arrays |= dict(zip(names, analysis.class_means, strict=True))
     if not analysis and (linear := summary.linear_result) and linear.arrays.ranked_features.size:
         arrays |= _collect_stored_importances(linear)
     columns: Columns = {"column": summary.get_feature_names(indices)}

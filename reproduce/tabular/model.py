@@ -21,6 +21,7 @@ from reproduce.results.models import (
 from reproduce.storage.input_files import iter_changed_files
 from reproduce.storage.records import FAILED, PENDING, RunQuery
 from reproduce.storage.store import Store
+from reproduce.tabular.new_samples import load_outlier_model
 from reproduce.tabular.pipeline import CalibratedPipeline, StoredClassifier, StoredTransformer
 from reproduce.tabular.summary import summarize_results
 from reproduce.tabular.summary_warnings import make_no_signal_warning
@@ -65,11 +66,13 @@ def load(
     is_numbered = not result.run.schema and all(map(str.isdecimal, names))
     classes = convert_labels(names, "integer" if is_numbered else schema.label_type)
     *transformers, (last_name, last) = load_pipeline(result, result.repeats[0].model_keys).steps
+    # A signature's model takes rows without the other features, which the PCA model would need.
+    preprocessor_arguments = schema, None if schema.needed else load_outlier_model(result)
     return CalibratedPipeline(
         [
             ("columns", ColumnEncoder(schema)),
             *(
-                (k, StoredTransformer(step, schema if k == PREPARE else None))
+                (k, StoredTransformer(step, *(preprocessor_arguments if k == PREPARE else ())))
                 for k, step in transformers
             ),
             (last_name, StoredClassifier(last, classes, get_calibration(result))),

@@ -1,17 +1,21 @@
 """Applying a stored model to encoded samples, and scoring it on those that have a label."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from reproduce.errors import UsageError
+from reproduce.formatting import format_rows
 from reproduce.io.dataset import Matrix
 from reproduce.model_selection.fitting import predict_with_scores
 from reproduce.results.loading import CVResult
 from reproduce.results.models import get_calibration, load_pipeline, transform_features
 from reproduce.stats.estimates import Estimate, estimate_error
 from reproduce.stats.metrics import Metrics, compute_metrics
+from reproduce.stats.outliers import Distances, OutlierModel
 from reproduce.stats.predictions import Predictions
+from reproduce.tabular.analysis.results import Analysis, find_analysis_record
 from reproduce.tabular.exports import Columns, make_probability_columns, make_rerun_error
 from reproduce.tabular.positive_class import find_positive_class
 from reproduce.tabular.summary import PROBABILITY_DECIMALS
@@ -20,6 +24,27 @@ from reproduce.tabular.summary import PROBABILITY_DECIMALS
 class NewPredictions(NamedTuple):
     codes: np.ndarray
     probabilities: np.ndarray | None  # if the model is calibrated
+
+
+def load_outlier_model(result: CVResult) -> OutlierModel | None:
+    """Return the PCA model of the run of `result`, or None if the run did not store one."""
+    record = find_analysis_record(result.store, result.run.analysis_key)
+    return Analysis.from_record(record).outlier_model if record else None
+
+
+def compute_distances(result: CVResult, X: Matrix) -> Distances | None:
+    """Return the distances of the encoded samples X from the run's PCA model, if it has one."""
+    if not (model := load_outlier_model(result)):
+        return None
+    preprocessor = load_pipeline(result, result.repeats[0].transformer_keys[:1])
+    return model.compute_distances(transform_features(preprocessor, X))
+
+
+def describe_outliers(rows: Iterable[object]) -> str:
+    return (
+        "Outliers by their distance from a PCA model of the training samples: "
+        f"{format_rows(rows)}. The model may be unreliable for them."
+    )
 
 
 def make_embedding_columns(result: CVResult, X: Matrix) -> Columns:

@@ -10,16 +10,19 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import column_or_1d
 
-from reproduce.errors import ReproduceError
+from reproduce.errors import ReproduceError, ReproduceWarning
 from reproduce.io.dataset import N_FOLDS, Matrix, make_feature_names
 from reproduce.io.schema import Schema
 from reproduce.model_selection.fitting import calibrate_scores, predict_with_scores
 from reproduce.model_selection.method import Estimator
 from reproduce.numerics.calibration import Calibration
 from reproduce.options import is_frame
+from reproduce.preprocessing.encoder import ColumnEncoder
 from reproduce.preprocessing.outputs import format_output_names
 from reproduce.stats.estimates import BALANCED, ERROR
+from reproduce.stats.outliers import OutlierModel
 from reproduce.storage.arrays import get_fitted_state
+from reproduce.tabular.new_samples import describe_outliers
 
 
 class CalibratedPipeline(Pipeline):
@@ -45,8 +48,11 @@ class CalibratedPipeline(Pipeline):
             return None
         folds = StratifiedKFold(min(N_FOLDS, counts.min()), shuffle=True, random_state=0)
         with warnings.catch_warnings(action="ignore"):  # the first fit has reported them
+            # The columns are encoded once, as a paired model's folds would separate its subjects.
+            n_encoders = int(isinstance(self[0], ColumnEncoder))
+            X = self[0].transform(X) if n_encoders else X
             scores = cross_val_predict(
-                Pipeline(self.steps), X, codes, cv=folds, method="decision_function"
+                Pipeline(self.steps[n_encoders:]), X, codes, cv=folds, method="decision_function"
             )
         scores = np.column_stack([-scores, scores]) / 2 if scores.ndim == 1 else scores
         is_balanced = getattr(self[-1].estimator, "class_weight", None) == "balanced"
@@ -80,19 +86,34 @@ class StoredTransformer(TransformerMixin, _StoredStep):
     estimator : fitted transformer
     schema : Schema, default=None
         Names the one-hot features of a preprocessor's output.
+    outlier_model : OutlierModel, default=None
+        Checks a preprocessor's output, and `transform` warns of outliers. `fit` discards it.
     """
 
-    def __init__(self, estimator: Estimator, schema: Schema | None = None) -> None:
+    def __init__(
+        self,
+        estimator: Estimator,
+        schema: Schema | None = None,
+        outlier_model: OutlierModel | None = None,
+    ) -> None:
         self.estimator = estimator
         self.schema = schema
+        self.outlier_model = outlier_model
 
     def fit(self, X: Any, y: Any = None) -> Self:
         self._call_estimator("fit", X, y)
+        self.outlier_model = None
         return self
 
     def transform(self, X: Any) -> Matrix:
         self._names_in = list(X.columns) if is_frame(X) else make_feature_names(X.shape[1])
-        return self._call_estimator("transform", X)
+        X = self._call_estimator("transform", X)
+        if self.outlier_model:
+            indices = np.flatnonzero(self.outlier_model.compute_distances(X).is_outlier)
+            if len(indices):
+                message = f"{describe_outliers(indices)} Rows are counted from 0."
+                warnings.warn(message, ReproduceWarning, stacklevel=2)
+        return X
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         if self.schema is not None:

@@ -49,7 +49,7 @@ def create_table_plan(file: ExperimentFile, request: Request, name: str, store: 
     counts = np.bincount(drop_untestable_classes(dataset).y_train)
     is_imbalanced = counts.max() >= _IMBALANCE_RATIO * counts[counts > 0].min()
     is_scaled = file.experiment.get_dataset(name).scale and not request.no_scale
-    isolated = _describe_isolated_values(dataset, request.normalize)
+    isolated = _describe_isolated_values(dataset, None if options.paired else request.normalize)
     run = create_run(
         file,
         request,

@@ -10,12 +10,12 @@ from reproduce.errors import UsageError
 from reproduce.formatting import format_quoted
 from reproduce.io.cells import is_missing
 from reproduce.io.dataset import hash_rows
-from reproduce.io.inference.columns import DROPPED
 from reproduce.io.new_rows import read_new_rows
 from reproduce.io.schema import Schema
 from reproduce.options import TableOptions, is_frame
 from reproduce.results.loading import CVResult, group_results
 from reproduce.tabular.analysis.loadings import compute_axis_signs
+from reproduce.tabular.identifiers import find_identifier
 from reproduce.tabular.summary import Summary
 
 _MAX_NUMERIC_CATEGORIES = 10  # a column with at most this many distinct numbers is categorical
@@ -90,20 +90,12 @@ def select_score_result(summary: Summary, reducer: str | None) -> CVResult | Non
 
 
 def load_sample_names(summary: Summary) -> SampleColumn | None:
-    """Return the first column that identifies the test samples, or None if there is none.
-
-    A column that the user dropped is never used, because it may identify patients and the figures
-    are made to be shared.
-    """
-    schema = summary.run.schema
-    assert schema
-    allowed = {c.name for c in schema.columns if c.role == "left out" and c.reason != DROPPED}
-    for name, texts in _load_passthrough_columns(summary).items():
-        is_identifier = name in allowed and all(texts) and len(set(texts)) == len(texts)
-        # A column with fractional numbers holds measurements.
-        if is_identifier and not any(_parse_number(text) % 1 > 0 for text in texts):
-            return SampleColumn(name, texts, np.arange(len(texts)))
-    return None
+    """Return the test samples' identifiers, or None if no column has any."""
+    schema, rows = summary.run.schema, summary.recommended.store.load_table_rows(summary.run)
+    name = schema and rows and find_identifier(schema, rows)
+    if not (name and (texts := _load_passthrough_columns(summary).get(name))):
+        return None
+    return SampleColumn(name, texts, np.arange(len(texts)))
 
 
 def load_row_numbers(summary: Summary) -> list[int] | None:

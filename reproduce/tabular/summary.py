@@ -26,10 +26,12 @@ from reproduce.results.selection import (
 from reproduce.stats.estimates import ERROR, SIGNIFICANCE_LEVEL, Estimate, estimate_error
 from reproduce.stats.losses import Losses
 from reproduce.stats.metrics import Metrics, Rate, compute_metrics
+from reproduce.stats.outliers import Distances
 from reproduce.stats.predictions import Predictions, pool_losses
 from reproduce.storage.records import Run
 from reproduce.storage.store import Store
 from reproduce.tabular.analysis.results import Analysis, PermutationTest, load_analysis
+from reproduce.tabular.identifiers import find_identifier
 from reproduce.tabular.positive_class import compute_threshold, find_positive_class
 from reproduce.tabular.summary_warnings import SummaryWarning, iter_warnings
 
@@ -52,6 +54,7 @@ _DOCUMENTED_ATTRIBUTES = (
     "positive_class",
     "threshold",
     "signature",
+    "outliers",
     "warnings",
 )
 
@@ -84,6 +87,9 @@ class Summary:
         Of two classes, the positive one is predicted above that probability.
     signature : tuple of str
         The fewest features whose validation loss was within one standard error of all features'.
+    outliers : tuple of str
+        The samples of the tested table whose T² or Q is above its limit. Each is given by its
+        identifier or, without one, as in "row 12".
     warnings : tuple of SummaryWarning
     """
 
@@ -155,6 +161,29 @@ class Summary:
         if not ((result := self.sufficient_signature) and self.has_signal):
             return None
         return tuple(self.get_feature_names(result.arrays.selected_features))
+
+    @cached_property
+    def outliers(self) -> tuple[str, ...] | None:
+        rows = self.recommended.store.load_table_rows(self.run)
+        if not (self.distances and rows and rows.numbers and self.run.schema):
+            return None
+        name = find_identifier(self.run.schema, rows)
+        names = rows.columns[name] if name else [f"row {number}" for number in rows.numbers]
+        return tuple(
+            names[i] for i in np.compress(self.distances.is_outlier, rows.sample_positions)
+        )
+
+    @property
+    def distances(self) -> Distances | None:
+        """The T² and Q of each labelled sample of the tested table."""
+        if not ((analysis := self.analysis) and analysis.t2.size):
+            return None
+        return Distances(analysis.t2, analysis.q_residual, *analysis.distance_limits.tolist())
+
+    @property
+    def sample_labels(self) -> np.ndarray | None:
+        """The class codes of the samples in `distances`."""
+        return self.analysis.sample_labels if self.analysis else None
 
     @cached_property
     def warnings(self) -> tuple[SummaryWarning, ...]:

@@ -280,7 +280,7 @@ class Planner:
         normalization: Params = {"normalize": run.normalize, "covariates": [covariates]}
         return [
             {PREPARE: {"categorical": [categorical], "standardise": run.scaled}},
-            {PREPARE: normalization if run.normalize else {}},
+            {PREPARE: normalization if run.preprocessor_normalizes else {}},
             self.experiment.settings,
             self.dataset_spec.settings,
             *block_settings,

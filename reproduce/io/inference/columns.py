@@ -27,7 +27,7 @@ from reproduce.errors import UsageError
 from reproduce.formatting import format_rows
 from reproduce.io import cells
 from reproduce.io.names import describe_duplicate_name, format_column_names, resolve_column
-from reproduce.io.schema import Column
+from reproduce.io.schema import DROPPED, Column
 from reproduce.io.table import (
     ColumnType,
     find_nonblank_columns,
@@ -41,7 +41,7 @@ from reproduce.io.table import (
 from reproduce.options import TableOptions
 
 # These are values of `Column.reason`. Results store them, so their text must not change.
-DROPPED, ROW_NAMES, NO_VALUES = "of --drop", "it names the rows", "it has no values"
+ROW_NAMES, NO_VALUES = "it names the rows", "it has no values"
 SAMPLE_SHEET = "it comes from the sample sheet"
 _CONSTANT, _DATES = "it has the same value in every row", "it holds dates or times"
 _FORMAT_LABEL = "the format puts it there"

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from reproduce.reporting.figures.figure import shorten_label
-from reproduce.reporting.summary_text import format_command
 from reproduce.reporting.tables.metrics import make_metrics_table
 from reproduce.reporting.tables.model import ABSENT, Cell, Note, Row, Section, Table, make_run_slug
 from reproduce.results.names import (
@@ -32,6 +31,7 @@ _FEATURE_COLUMNS = {
     "folds": ("Folds", "d"),
     "loading_1": ("Loading 1", "+z.2g"),
     "loading_2": ("Loading 2", "+z.2g"),
+    "vip": ("VIP", ".2f"),
     "highest_in": ("Highest in", "s"),
     "effect_size": ("Effect size", ".2f"),
     "q_value": ("q-value", ".2g"),
@@ -111,6 +111,8 @@ def _explain_features(summary: Summary, header: list[str]) -> Iterator[str]:
             f"“Selected” is the fraction of outer folds whose signature of {sparse.max_features} "
             "features included it."
         )
+    if "VIP" in header:
+        yield "VIP is PLS-DA's variable importance in projection, for which 1 is average."
     if "Folds" in header:
         yield "“Folds” counts those that selected it, or ranked it in the top ten."
     if "Loading 1" in header:
@@ -136,9 +138,6 @@ def make_summary_section(summary: Summary) -> Section:
     if features.rows:
         notes.append(Note(" ".join(_explain_features(summary, features.header))))
     notes.append(Note(_PREPROCESSED_TABLE))
-    if summary.probabilities is not None:
-        command = format_command(summary, "export", "DIRECTORY")
-        notes.append(Note("Write all features, samples and metrics as files with", command))
     if params := format_best_params(summary.recommended):
         notes.append(
             Note(f"The recommended model's hyperparameters, selected in validation: {params}.")

@@ -8,14 +8,17 @@ import pkgutil
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from statistics import fmean
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from reproduce.io.dataset import Dataset
 from reproduce.model_selection.task import Task, derive_seed
+from reproduce.numerics.compositions import normalize_samples
 from reproduce.results.loading import CVResult
 from reproduce.results.selection import ModelSelection
 from reproduce.storage.records import Run
@@ -26,6 +29,7 @@ Caller = Callable[[Sequence[Callable[[Dataset], Any]]], list[Any]]
 
 _DEFAULT_REFITTED_COUNT, _DEFAULT_FIXED_COUNT = 99, 199  # permutations
 _PERMUTATIONS_PER_PART = 10
+_N_PLOTTED_FEATURES = 6
 # A default test is run up to a cost in permutations × samples × dimensions × classes. It may cost
 # more where it is the only evidence, because the error's interval reaches the baseline.
 _MAX_CONFIRMING_COST, _MAX_DECIDING_COST = 2_500_000, 25_000_000
@@ -34,6 +38,7 @@ _MAX_DIRECT_COMPLEXITY, _ITERATIVE_COST_FACTOR = 2, 10
 
 
 def compute_analysis(
+    dataset: Dataset,
     selection: ModelSelection,
     tasks: Mapping[CVResult, Task],
     n_permutations: int | None,
@@ -61,6 +66,7 @@ def compute_analysis(
     parts: list[tuple[Any, ...]] = [
         ("importance:compute_importances", fold_tasks),
         ("features:analyze_features", best.run),
+        ("projections:analyze_projections", fold_tasks[0]),
         *(
             (
                 "permutation_test:score_permutations",
@@ -71,7 +77,9 @@ def compute_analysis(
             for i in range(0, len(all_seeds), size)
         ),
     ]
-    importances, analysis, *errors = call_functions([partial(_compute_part, *p) for p in parts])
+    importances, analysis, projections, *errors = call_functions(
+        [partial(_compute_part, *p) for p in parts]
+    )
     if errors:
         observed, *null_errors = (error for part in errors for error in part)
         test = PermutationTest(
@@ -83,7 +91,22 @@ def compute_analysis(
             is_exhaustive=len(seeds) < count,
         )
         analysis = replace(analysis, permutation_test=test)
-    return replace(analysis, importances=importances)
+    analysis = replace(analysis, importances=importances, **projections)
+    return _add_plotted_values(analysis, dataset.uncentered or dataset, best.run)
+
+
+def _add_plotted_values(analysis: Analysis, dataset: Dataset, run: Run) -> Analysis:
+    """Return `analysis` with the tested table's values of its most important numeric features."""
+    X, labels = (
+        (dataset.X_test, dataset.y_test)
+        if len(dataset.y_test)
+        else (dataset.X_train, dataset.y_train)
+    )
+    numeric = (i for i in analysis.ranking if dataset.features[i] not in dataset.categories)
+    features = np.array(list(islice(numeric, _N_PLOTTED_FEATURES)), int)
+    values = normalize_samples(X, dataset.measurement_indices, run.normalize)[:, features]
+    values = values if isinstance(values, np.ndarray) else values.toarray()
+    return replace(analysis, sample_labels=labels, plotted_features=features, plotted_values=values)
 
 
 def _compute_part(name: str, *arguments: Any) -> Any:

@@ -15,7 +15,8 @@ from reproduce.tabular.analysis.results import REVISION, Analysis
 
 
 def analyze_features(run: Run, dataset: Dataset) -> Analysis:
-    """Return an analysis that still lacks its importances and its permutation test."""
+    """Return an analysis that still lacks the parts that need a model."""
+    dataset = dataset.uncentered or dataset
     tested = drop_untestable_classes(dataset)
     design = StudyDesign(tested.y_train, tested.groups)
     X = normalize_samples(tested.X_train, dataset.measurement_indices, run.normalize)
@@ -26,7 +27,10 @@ def analyze_features(run: Run, dataset: Dataset) -> Analysis:
     q_values[is_tested] = false_discovery_control(associations.p_values[is_tested])
     if not sparse.issparse(X):
         errors = compute_univariate_errors(X, tested.y_train, categorical, run.metric)
+    class_means = _compute_class_means(dataset, run)
+    class_means[:, categorical] = np.nan
     return Analysis(
+        class_means=class_means,
         importances=np.empty(0),
         **associations._asdict(),
         q_values=q_values,
@@ -34,4 +38,13 @@ def analyze_features(run: Run, dataset: Dataset) -> Analysis:
         univariate_unit=design.scheme,
         confounders=find_confounders(dataset, run),
         revision=REVISION,
+    )
+
+
+def _compute_class_means(dataset: Dataset, run: Run) -> np.ndarray:
+    """Return each class's mean of each feature in the training table, without missing values."""
+    X = normalize_samples(dataset.X_train, dataset.measurement_indices, run.normalize)
+    classes = (X[dataset.y_train == code] for code in range(run.n_classes))
+    return np.array(
+        [np.ravel(x.mean(axis=0)) if sparse.issparse(x) else np.nanmean(x, axis=0) for x in classes]
     )

@@ -9,14 +9,16 @@ from msgspec import Struct
 from reproduce.results.loading import CVResult, filter_study, load_results
 from reproduce.results.selection import ModelSelection, find_candidates, select_model
 from reproduce.stats.design import PermutationScheme
+from reproduce.stats.outliers import OutlierModel
 from reproduce.storage.arrays import deserialize_arrays, serialize_arrays
 from reproduce.storage.records import Provenance, Record, Run
 from reproduce.storage.store import DamagedFileError, Store
 
-REVISION = 4  # increment it whenever an analysis's numbers change
+REVISION = 5  # increment it whenever an analysis's numbers change
 # A confounder's Bonferroni-adjusted p-value is below the first. Its effect size is at least the
 # second, which is the square of what Cohen (1988) calls a medium effect.
 CONFOUNDER_LEVEL, MIN_CONFOUNDER_EFFECT = 0.01, 0.09
+_EMPTY: np.ndarray = np.empty(0)
 
 
 class PermutationTest(Struct, frozen=True, kw_only=True):
@@ -48,7 +50,7 @@ class Confounder(Struct, frozen=True, kw_only=True):
 
 
 class Analysis(Struct, frozen=True, kw_only=True, eq=False):
-    """Each array has a value for each feature, in the order of `Run.features`."""
+    """Unless a comment says otherwise, an array has a value for each of `Run.features`."""
 
     importances: np.ndarray  # out-of-fold, from 0 to 1 for the most important
     # Univariate. They are NaN for a feature that cannot be tested, such as a constant one.
@@ -61,6 +63,27 @@ class Analysis(Struct, frozen=True, kw_only=True, eq=False):
     permutation_test: PermutationTest | None = None
     confounders: tuple[Confounder, ...] = ()  # the strongest first
     revision: int = 2  # the REVISION that computed it
+
+    # The remaining arrays are empty in an analysis by version 0.4.
+    vip: np.ndarray = _EMPTY  # PLS-DA's variable importance in projection
+    class_means: np.ndarray = _EMPTY  # (n_classes, n_features); NaN for a categorical feature
+    # These have a row for each labelled sample of the tested table.
+    sample_labels: np.ndarray = _EMPTY
+    t2: np.ndarray = _EMPTY
+    q_residual: np.ndarray = _EMPTY
+    plotted_values: np.ndarray = _EMPTY  # of `plotted_features`, after normalization
+    plotted_features: np.ndarray = _EMPTY  # the indices of the most important numeric features
+    n_training_outliers: int = 0
+    # The fields of the OutlierModel for new samples.
+    pca_mean: np.ndarray = _EMPTY
+    pca_components: np.ndarray = _EMPTY
+    pca_variances: np.ndarray = _EMPTY
+    distance_limits: np.ndarray = _EMPTY
+
+    @property
+    def outlier_model(self) -> OutlierModel | None:
+        arrays = self.pca_mean, self.pca_components, self.pca_variances, self.distance_limits
+        return OutlierModel(*arrays) if self.distance_limits.size else None
 
     @property
     def ranking(self) -> np.ndarray:
@@ -82,6 +105,11 @@ class Analysis(Struct, frozen=True, kw_only=True, eq=False):
     def from_record(cls, record: Record) -> Self:
         values: dict[str, Any] = record.metrics | deserialize_arrays(record.npz)
         return msgspec.convert(values, cls)
+
+
+def count_vip_components(n_classes: int) -> int:
+    """Return the number of PLS-DA components for VIP, which can separate `n_classes` classes."""
+    return int(np.clip(n_classes - 1, 2, 10))
 
 
 def load_candidates(store: Store, run: Run) -> list[CVResult]:

@@ -52,7 +52,7 @@ def store_analysis(plan: Plan, request: Request, dispatcher: Dispatcher) -> Run:
     with store.mark_in_use():
         if dispatcher.queue.force or not find_analysis_record(store, run.analysis_key):
             call = partial(dispatcher.call_functions, dataset=run.dataset)
-            analysis = compute_analysis(selection, tasks, n_permutations, call)
+            analysis = compute_analysis(plan.load_dataset(), selection, tasks, n_permutations, call)
             store.save_record(analysis.to_record(run.analysis_key, description), overwrite=True)
         store.save_analysis_key(run)
     return run
