@@ -37,12 +37,12 @@ def run(
 ) -> RunResult:
     """Fit reducers and classifiers, store the results, and return them.
 
-    Only what is not yet stored is computed, and the commands read the same results.
+    Only the tasks that are not yet stored are computed. The command line reads the same results.
 
     Parameters
     ----------
     train : data frame, path or array-like of shape (n_samples, n_features), default=None
-        Your table, as a pandas or polars frame or as a file. Leave it out for `dataset=`.
+        Your table, as a pandas or polars frame or as a file. Omit it if you give `dataset`.
     y : array-like of shape (n_samples,), default=None
         The classes, if `train` is a frame or array of only the features. `group` may then be
         an array too.
@@ -51,7 +51,7 @@ def run(
     scheduler : str, default=None
         The address of a Dask cluster to compute on.
     dry_run : bool, default=False
-        Compute nothing. The result then prints how the table is read, and the tasks.
+        Compute nothing. Printing the result then shows how the table is read, and the tasks.
     force : bool, default=False
         Compute stored tasks again.
     quiet : bool, default=False
@@ -96,7 +96,7 @@ def run(
     tables = {plan.run: plan for plan in plans if plan.run.schema}
     with Dispatcher(queue, jobs, scheduler, [run.dataset for run in tables]) as dispatcher:
         with RunProgress(queue.make_batches(), quiet) as progress:
-            queue.warn = progress.console.print  # above the bar, not through it
+            queue.warn = progress.console.print  # This prints above the progress bar.
             dispatcher.execute_tasks(progress.record_batch)
         queue.warn = print_message
         result.runs = [
@@ -119,8 +119,11 @@ def _resume_stored_run(plan: Plan, store: Store) -> Plan:
 
 
 def _add_analysis(plan: Plan, request: Request, dispatcher: Dispatcher) -> Run:
-    """Return the run with its analysis. If that fails, the run's other results still stand."""
-    from reproduce.tabular.analysis.storing import store_analysis  # the papers need no NumPy
+    """Return the run of `plan` with its analysis, which `dispatcher` computes for `request`.
+
+    If the analysis fails unexpectedly, warn and return the run unchanged.
+    """
+    from reproduce.tabular.analysis.storing import store_analysis  # This imports NumPy.
 
     try:
         return store_analysis(plan, request, dispatcher)

@@ -25,14 +25,17 @@ if TYPE_CHECKING:
 
 _new_rows_options = options.combine_options(
     click.option(
-        "--features", type=click.IntRange(1), metavar="N", help="Use the signature of this size."
+        "--features",
+        type=click.IntRange(1),
+        metavar="N",
+        help="Use the model of the signature that has N selected features.",
     ),
     click.argument("source", metavar="INPUT", type=options.INPUT_FILE),
     click.option(
         "--output",
         type=options.OUTPUT_FILE,
         default="-",
-        help="A CSV file. Default: -, standard output.",
+        help="CSV file to write. Default: -, which is standard output.",
     ),
     click.option(
         "--outliers",
@@ -40,7 +43,11 @@ _new_rows_options = options.combine_options(
         help="Add each row's distances from a PCA model of the training samples, as the columns "
         "t2, q_residual and outlier.",
     ),
-    click.option("--force", is_flag=True, help="Continue despite a distribution shift."),
+    click.option(
+        "--force",
+        is_flag=True,
+        help="Continue even if INPUT's values are unlike the training data (a distribution shift).",
+    ),
     options.add_struct_options(FileOptions),
     options.add_query_options,
 )
@@ -48,7 +55,7 @@ _new_rows_options = options.combine_options(
 
 @click.command()
 @click.option("--reducer", help="The reducer, such as pca, lda, ist or mac.")
-@click.option("--dim", type=click.IntRange(1), help="Its number of dimensions.")
+@click.option("--dim", type=click.IntRange(1), help="The reducer's number of dimensions.")
 @_new_rows_options
 def transform(
     store: Store,
@@ -81,7 +88,10 @@ def transform(
 @click.option("--classifier", help="The model's classifier.")
 @click.option("--probabilities", is_flag=True, help="Add the probability of each class.")
 @click.option(
-    "--threshold", type=float, metavar="P", help="Predict the positive class from this probability."
+    "--threshold",
+    type=float,
+    metavar="P",
+    help="Predict the positive class if its probability is at least P.",
 )
 @_new_rows_options
 def predict(
@@ -97,8 +107,8 @@ def predict(
 ) -> None:
     """Label new rows with a stored model, and write CSV.
 
-    If the results hold only one data set, it needs no name. If INPUT has the label, the
-    metrics go to standard error.
+    You can omit --dataset if the results hold only one data set. If INPUT has the label
+    column, the metrics are printed to standard error.
 
     \b
     Examples:
@@ -124,6 +134,11 @@ def predict(
 def _read_rows(
     result: CVResult, *, source: Path, output: Path, force: bool, outliers: bool, **layout: Any
 ) -> "NewRows":
+    """Return the rows of `source`, encoded for the model of `result`, after validating `output`.
+
+    A distribution shift raises ReproduceError, unless `force` is set. `layout` has the fields of
+    FileOptions. `outliers` is named only to keep it out of `layout`.
+    """
     from reproduce.io.new_rows import read_new_rows
     from reproduce.results.models import get_input_schema, validate_missing_values
 
@@ -152,7 +167,10 @@ def _write_columns(
     outliers: bool,
     **_: Any,
 ) -> None:
-    """Write the input's passthrough columns, and then the computed ones."""
+    """Write the passthrough columns of `rows` and the `computed` columns to `output`.
+
+    If `outliers` is set, add each row's distances. Messages and warnings go to standard error.
+    """
     from reproduce.results.models import count_training_samples
     from reproduce.tabular.exports import join_columns, make_distance_columns, make_rerun_error
     from reproduce.tabular.model import iter_model_warnings
@@ -187,6 +205,7 @@ def _write_columns(
 
 
 def _print_metrics(result: CVResult, rows: "NewRows", predictions: "NewPredictions") -> None:
+    """Print the metrics of `predictions` to standard error, if any of `rows` has a label."""
     from reproduce.io.encoding import UNKNOWN_CLASS
     from reproduce.reporting.formats.markdown import render_table
     from reproduce.reporting.tables.metrics import make_metrics_table

@@ -83,7 +83,7 @@ def _minimize_log_loss(X: Matrix, codes: Array, weights: Array, C: float) -> tup
 
 
 class Boosting(ClassifierMixin, BaseEstimator):
-    """scikit-learn's histogram boosting, on at most the `max_columns` of highest F statistic.
+    """scikit-learn's histogram boosting, on the `max_columns` features of highest F statistic.
 
     It has half of the default iterations at twice the learning rate, which halves the time.
     """
@@ -103,7 +103,7 @@ class Boosting(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Matrix, y: Array) -> Self:
-        from sklearn.ensemble import HistGradientBoostingClassifier  # 0.1 s of start-up
+        from sklearn.ensemble import HistGradientBoostingClassifier  # This import takes 0.1 s.
         from sklearn.feature_selection import f_classif
 
         self._columns = np.arange(X.shape[1])
@@ -114,8 +114,8 @@ class Boosting(ClassifierMixin, BaseEstimator):
         self._trees = HistGradientBoostingClassifier(
             max_iter=self.max_iter,
             learning_rate=self.learning_rate,
-            min_samples_leaf=min(20, 1 + len(y) // 10),  # or a small table could hardly be split
-            l2_regularization=1,  # or a leaf with a rare class's one sample grows without bound
+            min_samples_leaf=min(20, 1 + len(y) // 10),  # 20 would barely split a small table.
+            l2_regularization=1,  # This bounds the value of a leaf with one rare-class sample.
             early_stopping=False,  # its validation split rejects a class of one sample
             class_weight=self.class_weight,
             random_state=self.random_state,
@@ -132,7 +132,7 @@ class Boosting(ClassifierMixin, BaseEstimator):
 
 
 class LinearSVM(ClassifierMixin, BaseEstimator):
-    """Dense features are centred, because liblinear penalises its bias."""
+    """scikit-learn's LinearSVC. Dense features are centred, as liblinear penalises the bias."""
 
     def __init__(
         self, C: float = 1, class_weight: str | None = None, random_state: int | None = None

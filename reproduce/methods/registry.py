@@ -1,4 +1,4 @@
-"""The built-in methods. Only this module knows one from another."""
+"""The built-in methods. Other modules know a method only by its Method entry here."""
 
 from collections.abc import Mapping
 
@@ -48,7 +48,10 @@ def _is_always_nested(params: Mapping[str, object], shape: DataShape) -> bool:
 
 
 def _is_ist_nested(params: Mapping[str, object], shape: DataShape) -> bool:
-    """A linear IST uses K − 1 directions, and fills the others by variance."""
+    """Return whether IST with `params` gives the leading components of a fit of more dimensions.
+
+    That holds for a linear IST, which uses K − 1 directions and chooses the others by variance.
+    """
     dim, degree = params.get("n_components"), params.get("degree")
     is_linear = degree == 1 or (degree == "auto" and is_wide(shape.n_samples, shape.n_features))
     has_defaults = not params.keys() & {"init", "fill", "max_features"}
@@ -309,7 +312,7 @@ METHODS = PREPROCESSORS | REDUCERS | CLASSIFIERS
 
 
 def split_reducer(reducer: str) -> list[str]:
-    """List the methods of a pipeline such as "pca+mac"."""
+    """Return the method names in `reducer`, which is a pipeline such as "pca+mac"."""
     return [] if reducer == NO_REDUCER else reducer.split("+")
 
 

@@ -43,7 +43,7 @@ class FitCache:
         """Use `folds`, which has each training sample's fold, or else those of `assignment`."""
         self.dataset = dataset
         self.folds = assign_folds(dataset, assignment) if folds is None else folds
-        self.stored: dict[str, FittedStep] = {}  # by record key, what earlier tasks have fitted
+        self.stored: dict[str, FittedStep] = {}  # These are earlier tasks' fits, by record key.
         # An inner split's predictions and scores, which take less memory than the classifier.
         self.predictions: dict[_OutputKey, tuple[Predictions, Array | None]] = {}
         self._find_samples = cache(partial(find_samples, dataset, self.folds, assignment.seed))
@@ -100,7 +100,7 @@ class FitCache:
         return self._rotated[spec, split]
 
     def get_input_columns(self, spec: PipelineSpec) -> Array:
-        """Return the data's feature that each input of the last step comes from, if it is known."""
+        """Return the index of the original feature behind each input of the last step of `spec`."""
         previous = self.fit_step(spec[:-1]).estimator if len(spec.steps) > 1 else None
         return getattr(previous, "sources_", np.arange(self.get_inputs(spec).shape[1]))
 

@@ -49,7 +49,7 @@ def fit_estimators(
     max_iter: int | None = None,
     **fit_params: Any,
 ) -> FittedStep:
-    """Return `step` fitted on X and y, as its protocol parameters say.
+    """Return `step` fitted on X and y with `seed`, under the step's protocol parameters.
 
     Under the balanced `metric`, the classes are weighted. Without `all_orderings`, only the first
     ordering is fitted. `max_iter` replaces early stopping when a step is refitted.
@@ -98,7 +98,7 @@ def fit_estimators(
 
 
 def _encode_targets(estimator: Estimator, y: Array) -> Array:
-    """One-hot encode the labels for a regressor, as class codes are not quantities."""
+    """Return y, one-hot encoded if `estimator` is a regressor: class codes are not quantities."""
     is_regression = isinstance(estimator, BaseEstimator) and is_regressor(estimator)
     return (
         (y[:, None] == np.unique(y)) * 1.0 if is_regression or isinstance(estimator, PLSSVD) else y
@@ -108,7 +108,7 @@ def _encode_targets(estimator: Estimator, y: Array) -> Array:
 def transform_training_samples(transformer: Estimator, X: Matrix) -> Matrix:
     """Return the training samples X as the next step is fitted on them.
 
-    A transformer that has an `embedding_` places each sample there as if it had not been seen.
+    If `transformer` has an `embedding_`, that holds each sample's out-of-sample coordinates.
     """
     return (
         transformer.embedding_ if hasattr(transformer, "embedding_") else transformer.transform(X)
@@ -121,7 +121,7 @@ def predict_with_scores(classifier: Estimator, X: Matrix, n_classes: int) -> tup
         predicted, scores = classifier.predict_with_margins(X)
     elif hasattr(classifier, "decision_function") and hasattr(classifier, "classes_"):
         predicted, scores = classifier.predict(X), classifier.decision_function(X)
-    else:  # calibration then gives the classifier's accuracy
+    else:  # With one-hot scores, the calibrated probability is the classifier's accuracy.
         predicted = np.ravel(classifier.predict(X))
         return predicted, 1.0 * (predicted[:, None] == np.arange(n_classes))
     if scores.ndim == 1:
@@ -139,7 +139,7 @@ def calibrate_scores(
     class_counts: Array | None = None,
     n_units: int | None = None,
 ) -> Calibration:
-    """Calibrate the scores, with the decision rule that minimizes `metric`.
+    """Return a calibration of `scores` to `labels`, whose decision rule minimizes `metric`.
 
     The samples are weighted as in the metric, and as the classifier's were. For the balanced
     error, the probabilities are then shifted to the frequencies of `class_counts`, and the
@@ -166,6 +166,7 @@ def compute_brier_scores(calibration: Calibration, scores: Array, labels: Array)
 
 
 def densify_features(X: Matrix) -> Array:
+    """Return X as a dense array. Raise ValueError if a sparse X exceeds MAX_DENSE_VALUES."""
     if not sparse.issparse(X):
         return X
     if X.shape[0] * X.shape[1] > MAX_DENSE_VALUES:

@@ -48,7 +48,7 @@ class Method:
     exclusive_params: tuple[str, ...] = ()  # setting one of these unsets the others
     dim_parameter: str = "n_components"
     reported: tuple[str, ...] = ()  # fitted attributes that become metrics, without their "_"
-    derive_metrics: Callable[[Estimator], dict[str, object]] | None = None  # further ones
+    derive_metrics: Callable[[Estimator], dict[str, object]] | None = None  # returns more metrics
     cost: float = 0.1  # approximate seconds per fit on Letter, for scheduling and the progress bar
     complexity: int = 5  # the one-standard-error rule selects the pipeline with the lowest sum
     has_usable_init: bool = False  # a fit with no iteration is then named as the initialization
@@ -68,7 +68,7 @@ class Method:
     # Whether these parameters are not worth trying on data of this shape.
     overfits: Callable[[Mapping[str, object], DataShape], bool] | None = None
 
-    # The estimator itself, where workers cannot import it: they have another `__main__`.
+    # The class or function itself, if it is defined in `__main__`, which workers cannot import.
     factory: Callable[..., Estimator] | None = None
 
     def __post_init__(self) -> None:
@@ -77,7 +77,7 @@ class Method:
             object.__setattr__(self, "factory", getattr(sys.modules[module], name, None))
 
     def list_params(self) -> list[str] | None:
-        """List every parameter, or return None if the estimator takes any keyword."""
+        """Return the names of all parameters, or None if the estimator takes any keyword."""
         parameters = inspect.signature(import_estimator(self.estimator)).parameters
         if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
             return None
@@ -89,13 +89,15 @@ class Method:
         random_state: int | None = None,
         class_weight: str | None = None,
     ) -> Estimator:
-        """Make an unfitted estimator, and set what `params` leaves open, in nested ones too.
+        """Return an unfitted estimator with `params`.
 
-        `random_state` replaces any default, so that seeds matter. `class_weight` replaces None.
+        Unless `params` sets them, `random_state` replaces any default seed, and `class_weight`
+        replaces None. That applies to nested estimators too.
         """
         factory = self.factory or import_estimator(self.estimator)
         arguments = {k: v for k, v in params.items() if k not in self.protocol_params}
-        if not self.is_custom:  # it nests none, and `get_params` would take as long as a small fit
+        # A built-in estimator nests no other, and `get_params` would take as long as a small fit.
+        if not self.is_custom:
             defaults = {"random_state": random_state, "class_weight": class_weight}
             names = _get_parameter_names(factory)
             return factory(**{k: v for k, v in defaults.items() if k in names} | arguments)
@@ -127,7 +129,7 @@ def _get_parameter_names(factory: Callable[..., Estimator]) -> frozenset[str]:
 
 
 def import_estimator(name: str) -> Callable[..., Estimator]:
-    """Import the class or function "module:name"."""
+    """Import and return the class or function `name`, which is written "module:name"."""
     # As with `python -m`, a module in the working directory is found, though after installed ones.
     package = name.partition(":")[0].partition(".")[0]
     if package != "reproduce" and str(Path.cwd()) not in sys.path:

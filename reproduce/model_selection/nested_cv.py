@@ -50,7 +50,7 @@ class OuterFold(NamedTuple):
     last_step: FittedStep
     predictions: Predictions
     probabilities: Array | None  # if the protocol calibrates
-    validation: Validation | None  # likewise
+    validation: Validation | None  # if the protocol calibrates
     predict_seconds: float
 
 
@@ -165,7 +165,10 @@ class _Evaluator:
         return self._validations[key]
 
     def test_params(self, outer: Split, inner: list[Split], params: Params) -> OuterFold:
-        """Fit the pipeline on the training samples of `outer`, and predict its test samples."""
+        """Return the pipeline with `params`, fitted and tested on the split `outer`.
+
+        The splits `inner` calibrate it, and decide when a step that stops early ends.
+        """
         spec = self.make_outer_spec(outer, inner, params)
         if spec not in self._tests:
             last_step = self.fit_last_step(spec, all_orderings=True)
@@ -223,7 +226,8 @@ class _Evaluator:
     def _predict_inner(self, spec: PipelineSpec, split: Split) -> tuple[Predictions, Array | None]:
         if (spec, split) not in self.cache.predictions:
             last_step = self.fit_last_step(spec)
-            # A fit without two folds validates on either of them, each time for the other's test.
+            # A fit that excludes two folds serves two outer splits: each validates on the fold that
+            # the other tests on. So both folds are predicted now.
             siblings = [s for s in self.all_inner if s.excluded_folds == split.excluded_folds]
             for sibling in [split] if spec.stops_early else siblings:
                 predictions, scores = self._predict_split(spec, last_step, sibling)

@@ -20,18 +20,18 @@ class CVSpec(Struct, frozen=True, kw_only=True):
     tuning_rows: Count = 15_000  # the most samples that an inner split trains on
     refit: bool = True  # whether the final model also trains on the validation samples
     repeats: Count = 1  # the number of fold assignments
-    first: Count | None = None  # train on the first so many samples, and validate on the last
+    first: Count | None = None  # train on this many leading samples, and validate on the last
     cross_validate_up_to: int = 5000  # a larger table without a test set is tested on one fold
 
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol:
-    """The defaults are the papers' protocol, which only measures each configuration's error."""
+    """How a task is evaluated. The defaults are the papers' protocol, which selects no model."""
 
     test_scheme: TestScheme  # the outer splitter
     cv: CVSpec  # the inner splitter
     metric: str  # the scorer
-    # Up to this many samples, every other fold validates in each outer fold.
+    # Up to this many samples, each outer split validates on all of the remaining folds in turn.
     max_fully_nested: int = 0
     # Whether the inner splits calibrate the classifier. The search then minimizes the Brier score.
     calibrates: bool = False

@@ -7,11 +7,11 @@ from reproduce.model_selection.task import ParamGrid, Params, expand_grid
 from reproduce.stats.losses import Losses
 
 Scorer = Callable[[Params], Losses]
-_MIN_GAIN = 0.002  # of the loss, for one more step of a descent
+_MIN_GAIN = 0.002  # A descent stops when a step lowers the loss by less than this fraction.
 
 
 def search_grid(param_grid: ParamGrid, scorer: Scorer, fixed: Params) -> Params:
-    """Return `fixed` with the combination of the grid that has the lowest mean loss."""
+    """Return `fixed` plus the combination in `param_grid` with the lowest loss by `scorer`."""
     if not param_grid:
         return fixed
     combinations = (fixed | params for params in expand_grid(param_grid))
@@ -26,9 +26,11 @@ def search_coordinates(
     *,
     one_standard_error_rule: bool,
 ) -> Params:
-    """Search one parameter after another. Then those with `bounds` descend to a local minimum.
+    """Return `fixed` plus the values of `param_grid` that a coordinate search selects.
 
-    Under the rule, a first value stays unless another is better by over one standard error.
+    Each parameter is searched in turn, by the losses of `scorer`. The parameters in `bounds` then
+    descend to a local minimum on their extended grids. If `one_standard_error_rule` is set, a value
+    is replaced only by one that is better by more than one standard error.
     """
 
     def is_better(params: Params, reference: Params) -> bool:
@@ -55,7 +57,7 @@ def search_coordinates(
 
 
 def extend_grid(values: Iterable[Any], low: float, high: float) -> list[object]:
-    """Sort a grid, and continue each end by the ratio of its last two values, within the bounds."""
+    """Return `values` sorted, and extended geometrically at each end within `low` and `high`."""
     grid = sorted(values)
     for _ in range(2):
         while low <= (value := float(f"{grid[0] ** 2 / grid[1]:.6g}")) <= high:

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 
 from reproduce.stats.losses import Losses
 
-_UNDECIDED_BRIER_SCORE = 25  # in %, of two probabilities of one half
+# The Brier score in % of predicting one half for each of two classes.
+_UNDECIDED_BRIER_SCORE = 25
 
 
 def select_least_complex(

@@ -14,7 +14,7 @@ from reproduce.numerics.sampling import draw_stratified_subsample
 from reproduce.stats.design import StudyDesign
 from reproduce.stats.estimates import BALANCED
 
-ALWAYS_TRAIN, UNUSED = -1, -2  # in place of a fold
+ALWAYS_TRAIN, UNUSED = -1, -2  # These mark the samples that are in no fold.
 MAX_VALIDATION_SIZE = 10_000
 _SMALL_SAMPLE_SIZE = 250  # below this effective size, validation losses are mostly noise
 
@@ -24,7 +24,7 @@ class Split(NamedTuple):
 
     excluded_folds: tuple[int, ...]  # from training
     test_fold: int | None = None  # None: the data's own test set
-    is_inner: bool = False  # a subsample of a large test fold then suffices
+    is_inner: bool = False  # An inner split predicts only a subsample of a large fold.
     max_samples: int | None = None  # to train on
 
 
@@ -41,7 +41,8 @@ def assign_folds(dataset: Dataset, assignment: FoldAssignment) -> np.ndarray:
         return folds
     design = StudyDesign(labels, dataset.groups)
     groups, unit_groups, unit_labels = design.groups, design.unit_groups, design.unit_labels
-    # A group's class is that of its largest unit, which is written last. A tie goes to the rarer.
+    # A group's class is that of its largest unit, which is written last. In a tie, the rarer
+    # class wins.
     ascending = np.lexsort((-np.bincount(labels)[unit_labels], design.unit_sizes))
     majority_labels = np.empty(groups.max() + 1, int)
     majority_labels[unit_groups[ascending]] = unit_labels[ascending]
@@ -100,7 +101,7 @@ def split_outer(protocol: Protocol, folds: np.ndarray) -> list[Split]:
 def split_inner(
     protocol: Protocol, outer: Split, labels: np.ndarray, folds: np.ndarray
 ) -> list[Split]:
-    """Return the splits that select hyperparameters. None has a test sample of `outer`."""
+    """Return the splits that select hyperparameters. They exclude the test fold of `outer`."""
     validation_folds, max_samples = _list_folds(folds), protocol.cv.tuning_rows
     n_splits = math.ceil(protocol.cv.validation_rows * N_FOLDS / len(labels))
     if protocol.tests_every_fold:
@@ -108,7 +109,7 @@ def split_inner(
         n_splits = N_FOLDS if is_small or is_small_sample(labels, protocol.metric) else 2
     if (test_fold := outer.test_fold) is None:
         validation_folds = list(outer.excluded_folds) or validation_folds
-    else:  # a fit without two folds serves both of their outer splits, so neighbours come first
+    else:  # Adjacent folds come first, so that two outer splits share the fit that excludes both.
         n = len(validation_folds)
         validation_folds.remove(test_fold)
         validation_folds.sort(key=lambda fold: min((fold - test_fold) % n, (test_fold - fold) % n))
@@ -127,7 +128,10 @@ def _list_folds(folds: np.ndarray) -> list[int]:
 
 
 def is_small_sample(labels: np.ndarray, metric: str) -> bool:
-    """Balanced error is as noisy as if every class were as small as the rare ones."""
+    """Return whether `labels` has so few samples that a loss by `metric` is mostly noise.
+
+    For the balanced error, each class counts as the harmonic mean of the class sizes.
+    """
     counts = np.bincount(labels)
     counts = counts[counts > 1]
     size = len(counts) ** 2 / np.sum(1 / counts) if metric == BALANCED else len(labels)

@@ -1,4 +1,4 @@
-"""What is to be computed, as values. A record is a pure function of one, and is keyed by its hash.
+"""Tasks and pipelines as immutable values. Each determines a record, whose key is its hash.
 
 The keys of each `description` are hashed, so renaming one would orphan every stored record.
 """
@@ -16,10 +16,10 @@ from msgspec import to_builtins
 from reproduce.model_selection.method import Method
 from reproduce.model_selection.protocol import Protocol
 
-# Of the code that assigns folds, searches and scores. Increment it whenever that code's numbers
-# change, as with a method's revision, so that stored results are not reused.
+# The revision of the code that assigns folds, searches and scores. Increment it whenever that
+# code's numbers change, as with a method's revision, so that stored results are not reused.
 EVALUATION_REVISION = 1
-# Likewise for what only the candidates of a recommendation use: calibration and the Brier score.
+# The revision of calibration and the Brier score, which only candidates for recommendation use.
 VALIDATION_REVISION = 2
 
 Params = dict[str, object]  # values by "method.parameter"
@@ -32,7 +32,7 @@ def compute_fingerprint(value: object) -> str:
 
 
 def derive_seed(*identity: object) -> int:
-    """Return a seed that depends only on these values, and is the same in every process."""
+    """Return a seed that depends only on `identity`, and is the same in every process."""
     return int(compute_fingerprint(identity)[:7], 16)
 
 
@@ -49,7 +49,7 @@ class FoldAssignment:
     seed: int
     repeat: int = 0
     first: int | None = None  # as in CVSpec
-    revision: int = 0  # EVALUATION_REVISION, which thus enters every key
+    revision: int = 0  # This puts EVALUATION_REVISION into every key.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +67,7 @@ class Step:
     nonce: str | None = None  # custom code may change, so no other command shares its keys
 
     def with_params(self, params: Params) -> Self:
-        """Fix the grid at `params`, or at its first value where they give none."""
+        """Return the step with its grid fixed at `params`, or else at each first value."""
         selected = {k: params.get(f"{self.name}.{k}", v[0]) for k, v in self.param_grid.items()}
         if (key := repr(selected)) not in self._fixed_steps:
             params = {**self.params, **selected}
@@ -76,7 +76,7 @@ class Step:
 
     @cached_property
     def _fixed_steps(self) -> dict[str, Self]:
-        """A search asks for each many times, and they cache their keys."""
+        """The memoized results of `with_params`, so that each one's key is hashed only once."""
         return {}
 
     @cached_property
@@ -126,7 +126,7 @@ class Step:
 
 
 def get_param_grid(*steps: Step) -> ParamGrid:
-    """Join the grids of these steps, by "method.parameter"."""
+    """Return the grids of all `steps` in one, keyed by "method.parameter"."""
     return {f"{step.name}.{k}": values for step in steps for k, values in step.param_grid.items()}
 
 
@@ -243,7 +243,7 @@ class Task:
 
     @cached_property
     def batch_key(self) -> str:
-        """Tasks that agree in this share their fitted transformers, and so a worker."""
+        """A key that is equal for tasks that share fitted transformers, and so share a worker."""
         transformers = [step.widest.description for step in self.transformers]
         return compute_fingerprint(
             [self.assignment, transformers, self.timed, self.protocol.calibrates]
@@ -256,7 +256,10 @@ class Task:
         return replace(self, transformers=transformers, classifier=classifier)
 
     def make_spec(self, params: Params, classifier: Step | None, **samples: Any) -> PipelineSpec:
-        """Describe the transformers and any `classifier`, with their grids fixed at `params`."""
+        """Return the spec of the transformers and any `classifier`, with grids fixed at `params`.
+
+        `samples` are the fields of PipelineSpec that say which samples it is fitted on.
+        """
         steps = (*self.transformers, classifier) if classifier else self.transformers
         return PipelineSpec(
             assignment=self.assignment,

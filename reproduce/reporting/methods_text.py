@@ -25,7 +25,7 @@ from reproduce.storage.records import Run
 from reproduce.tabular.analysis.results import CONFOUNDER_LEVEL, REVISION, count_vip_components
 from reproduce.tabular.summary import Summary
 
-# The revisions of the preprocessor that introduced these.
+# Each is the revision of the preprocessor that introduced the behaviour in its name.
 _VARIANCE_FLOOR_REVISION = 3
 _SIMPLE_REPLACEMENT_REVISION = _VALUE_INDICATOR_REVISION = 4
 _PERMUTED_LABELS = {
@@ -54,7 +54,7 @@ _NULL_MODELS = {
 
 
 def render_methods(summary: Summary) -> str:
-    """Write the paragraph and then its references, as Markdown."""
+    """Return the methods paragraph of `summary` and its references, as Markdown."""
     run, done = summary.run, [result for result in summary.results if result.is_done]
     assert run.schema
     used = {name for result in done for name in result.step_names}
@@ -166,7 +166,10 @@ def _describe_folds(summary: Summary, schema: Schema) -> Iterator[str]:
 
 
 def _describe_models(results: list[CVResult]) -> Iterator[str]:
-    """Name together only the reducers that were run at the same dimensions and classifiers."""
+    """Yield the sentences that list the models of `results` and their hyperparameter searches.
+
+    Reducers share a clause only if they were run with the same dimensions and classifier.
+    """
     models, titles = [], dict[str, list[str]]()
     if unreduced := dict.fromkeys(r.classifier_title for r in results if not r.is_reduced):
         models.append(f"{join_with_and(unreduced)} on all features")

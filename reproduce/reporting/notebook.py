@@ -8,7 +8,7 @@ from reproduce.reporting.tables.metrics import make_metrics_table
 from reproduce.tabular.summary import Summary
 
 _LEFT = ' style="text-align: left"'
-_NO_MATH = "tex2jax_ignore mathjax_ignore"  # or a notebook would typeset names with dollar signs
+_NO_MATH = "tex2jax_ignore mathjax_ignore"  # MathJax would typeset names with dollar signs.
 
 
 def render_summary_html(summary: Summary) -> str:

@@ -46,7 +46,7 @@ _VERDICTS = {"gain": "Yes", "loss": "No, it costs accuracy", None: "No clear gai
 
 
 def render_summary(summary: Summary) -> str:
-    """Lay the statements out with their headings in a column, wrapped to the terminal's width."""
+    """Return `summary` as text, with the headings in a column, wrapped to the terminal's width."""
     statements = list(iter_statements(summary))
     indent = max(len(heading) for heading, _ in statements) + 2
     width = max(shutil.get_terminal_size(fallback=(sys.maxsize, 0)).columns, 2 * indent)
@@ -90,7 +90,10 @@ def iter_statements(summary: Summary) -> Iterator[Statement]:
 
 
 def describe_decision_rule(result: CVResult, threshold: float | None = None) -> str:
-    """Say how the predicted class follows from the probabilities, or from a user's threshold."""
+    """Return a phrase for how the model of `result` predicts a class from its probabilities.
+
+    A user's `threshold` on the positive class replaces the model's own.
+    """
     weights, positive = result.arrays.decision_weights, find_positive_class(result)
     comparison = "exceeds" if threshold is None else "is at least"
     threshold = compute_threshold(result) if threshold is None else threshold

@@ -57,14 +57,14 @@ class CVResult(Configuration, frozen=True, kw_only=True, eq=False, dict=True):
 
     @property
     def max_features(self) -> int | None:
-        """The number of features that its reducer was to select, if it is a signature."""
+        """The maximum number of features that the reducer selects, or None if it uses all."""
         key = f"{self.reducer.rpartition('+')[2]}.max_features"
         value = (self.repeats[0].params if self.repeats else self.variant).get(key)
         return value if isinstance(value, int) else None
 
     @property
     def is_initialization(self) -> bool:
-        """Whether the reducer ran no iteration in some repeat. It is then named accordingly."""
+        """Whether the reducer ran no iteration in some repeat. Its title then says so."""
         method = self.reducer_method
         has_no_iteration = any(repeat.metrics.get("n_iter") == 0 for repeat in self.repeats)
         return bool(method and method.has_usable_init and has_no_iteration)
@@ -136,7 +136,7 @@ class CVResult(Configuration, frozen=True, kw_only=True, eq=False, dict=True):
     @cached_property
     def losses(self) -> "Losses":
         """The test samples' losses, over all repeats."""
-        from reproduce.stats.predictions import pool_losses  # tables of papers need no NumPy
+        from reproduce.stats.predictions import pool_losses  # This imports NumPy.
 
         return pool_losses((arrays.test for arrays in self.repeat_arrays), self.run.metric)
 
@@ -166,24 +166,27 @@ class CVResult(Configuration, frozen=True, kw_only=True, eq=False, dict=True):
             )
 
     def get_metric(self, name: str) -> float | None:
-        """Return one of the repeats' `metrics`, as their mean."""
+        """Return the mean over the repeats of the metric `name`, or None if none has it."""
         values = [repeat.metrics.get(name) for repeat in self.repeats]
         numbers = [value for value in values if isinstance(value, int | float)]
         return fmean(numbers) if numbers else None
 
     def get_param_values(self, name: str) -> list[object]:
-        """Return the distinct values of "method.parameter" in the repeats' final models."""
+        """Return the distinct values of `name`, such as "svm.C", in the repeats' final models."""
         values = [repeat.params[name] for repeat in self.repeats if name in repeat.params]
         return [value for index, value in enumerate(values) if value not in values[:index]]
 
     def get_trace(self, subset: str, measure: str) -> list[float]:
-        """Return "scatter" or "irregularity" on the "train" or "test" set, by iteration."""
+        """Return `measure` ("scatter" or "irregularity") on `subset` ("train" or "test").
+
+        The list has a value for each iteration.
+        """
         trace: Any = self.repeats[0].metrics.get("trace", []) if self.is_done else []
         return [iteration[subset][measure] for iteration in trace]
 
 
 def load_results(store: Store, *runs: Run) -> list[CVResult]:
-    """Load the results of each run's table and studies, in its experiment's order."""
+    """Return the results in `store` of the tables and studies of `runs`, in experiment order."""
     return [
         result
         for run in runs
@@ -221,7 +224,7 @@ def rank_variant(result: CVResult) -> list[tuple[str, float, str]]:
 def group_results(
     results: Iterable[CVResult], key: Callable[[CVResult], Key]
 ) -> dict[Key, list[CVResult]]:
-    """Group results by a key, and keep their order."""
+    """Return `results` grouped by the function `key`, in their original order."""
     groups: dict[Key, list[CVResult]] = {}
     for result in results:
         groups.setdefault(key(result), []).append(result)
@@ -229,7 +232,7 @@ def group_results(
 
 
 def filter_study(results: Iterable[CVResult], study: str | None) -> list[CVResult]:
-    """Keep the results of one study or, for None, those of the tables."""
+    """Return the `results` of `study` or, if it is None, those of the main tables."""
     return [result for result in results if result.study == study]
 
 
@@ -238,7 +241,7 @@ def find_lowest_error(results: Iterable[CVResult]) -> CVResult:
 
 
 def find_tied_with_best(results: list[CVResult]) -> list[CVResult]:
-    """Return the best result and those that tie with it, or none if nothing competes with it."""
+    """Return the best of `results` and those tied with it, or [] if fewer than two compete."""
     candidates = [result for result in results if result.is_done and not result.apart]
     candidates = [result for result in candidates if not result.outdated] or candidates
     if len(candidates) < 2:

@@ -75,7 +75,7 @@ def find_model(
 
 
 def _load_latest_table(store: Store, query: RunQuery) -> list[CVResult]:
-    """Load the finished results of the latest run that has any."""
+    """Return the finished results of the latest run that matches `query` and has any."""
     for run in store.select_dataset_runs(query):
         results = [r for r in load_results(store, run) if r.is_done and not r.study]
         if results:
@@ -98,7 +98,10 @@ def _explain_missing_model(result: CVResult) -> str:
 
 
 def load_pipeline(result: CVResult, keys: Sequence[str]) -> Pipeline:
-    """Restore the steps in the first repeat's `transformer_keys` or `model_keys`."""
+    """Return the pipeline of the records `keys`: a repeat's `transformer_keys` or `model_keys`.
+
+    A step that was stored without its fitted state is refitted on the training data of `result`.
+    """
     steps, X, records = [], None, result.store.load_steps(keys)
     for record in records:
         name = str(record.method)
@@ -124,14 +127,14 @@ def load_pipeline(result: CVResult, keys: Sequence[str]) -> Pipeline:
 
 
 def transform_features(pipeline: Pipeline, X: Matrix) -> Matrix:
-    """Apply fitted transformers. Unlike `Pipeline.transform`, this accepts an empty pipeline."""
+    """Return X transformed by `pipeline`. Unlike in `Pipeline.transform`, it may be empty."""
     for _, transformer in pipeline.steps:
         X = transformer.transform(X)
     return X
 
 
 def get_input_schema(result: CVResult) -> Schema:
-    """Return the columns that a model takes. A built-in data set's are named x1, x2 and so on."""
+    """Return the input columns of the model of `result`. Built-in data has x1, x2 and so on."""
     run = result.run
     schema = run.schema or Schema.from_features(make_feature_names(run.n_features))
     features = schema.features
@@ -141,7 +144,7 @@ def get_input_schema(result: CVResult) -> Schema:
 
 
 def get_calibration(result: CVResult) -> Calibration | None:
-    """Return what turns the model's scores into probabilities, if it was calibrated."""
+    """Return the calibration of the model of `result`, or None if it was not calibrated."""
     arrays = result.arrays
     if not arrays.calibration_slope.size:
         return None
@@ -161,6 +164,6 @@ def validate_missing_values(result: CVResult, schema: Schema, X: Matrix) -> None
 
 
 def count_training_samples(result: CVResult, X: Matrix) -> int:
-    """Count the samples of X that the model was fitted on, if the run recorded those."""
+    """Return how many samples of X the model of `result` was fitted on, or 0 if not recorded."""
     key = result.repeats[0].training_data_key
     return int(np.isin(hash_rows(X), result.store.arrays(key)["row_hashes"]).sum()) if key else 0

@@ -64,7 +64,10 @@ def compute_validation_losses(
 
 
 def select_model(candidates: list[CVResult]) -> ModelSelection:
-    """Select a model, and repeat that selection in each outer fold without its test samples."""
+    """Return the selection among `candidates`, overall and within each outer fold.
+
+    An outer fold's selection does not use that fold's test samples.
+    """
     losses = compute_validation_losses(candidates)
     best = _select_index(candidates, losses)
     equivalent = find_within_one_standard_error(losses[best], losses)
@@ -84,7 +87,10 @@ def select_model(candidates: list[CVResult]) -> ModelSelection:
 
 
 def _select_index(candidates: list[CVResult], losses: list[Losses]) -> int:
-    """Return the index of the selected candidate. The oldest runs selected the lowest loss."""
+    """Return the index of the one of `candidates` that their validation `losses` select.
+
+    Runs that predate the one-standard-error rule select the lowest loss.
+    """
     best = min(range(len(losses)), key=lambda i: (round(losses[i].mean, 9), candidates[i].dim))
     if not candidates[0].run.one_standard_error_rule:
         return best

@@ -13,14 +13,14 @@ from typing import Literal
 
 import numpy as np
 
-# What exchanges labels. The last is for groups of which some have one class and some have several.
+# How labels are permuted. The last scheme applies if only some groups have several classes.
 PermutationScheme = Literal["samples", "groups", "within groups", "between and within groups"]
 # Permutations are drawn until this many times the requested number have been tried.
 _MAX_ATTEMPT_RATIO = 20
 
 
 class StudyDesign:
-    """The experimental units of samples with these class codes and group codes.
+    """The experimental units of the samples with class codes `labels` and group codes `groups`.
 
     Attributes
     ----------
@@ -55,6 +55,7 @@ class StudyDesign:
 
     @property
     def scheme(self) -> PermutationScheme:
+        """The name of the way in which `permute_units` exchanges labels."""
         is_mixed = np.bincount(self.unit_groups)[self.unit_groups] > 1
         if not is_mixed.any():
             return "samples" if self.n_units == len(self.labels) else "groups"
@@ -102,7 +103,7 @@ class StudyDesign:
 
 
 def _hash_partition(labels: np.ndarray) -> int:
-    """Return a hash that is equal for labellings which differ only in the classes' names."""
+    """Return a hash of `labels` that does not change if the classes are renamed."""
     last_indices = np.empty(labels.max() + 1, int)
     last_indices[labels] = np.arange(len(labels))
     return hash(last_indices[labels].tobytes())

@@ -36,7 +36,7 @@ class Estimate(NamedTuple):
 
 
 def estimate_error(scores: Sequence[Score]) -> Estimate:
-    """Average the scores of several repeats, and add Wilson's interval."""
+    """Return the mean of the repeats' `scores`, with its Wilson confidence interval."""
     values = [score.value for score in scores]
     value = fmean(values)
     effective_size = fmean(score.effective_sample_size for score in scores)
@@ -47,10 +47,13 @@ def estimate_error(scores: Sequence[Score]) -> Estimate:
 
 
 def compute_repeat_margin(values: Sequence[float], tail: float = 0.025) -> float:
-    """Return the t margin of the mean of several repeats' errors, or 0 for one repeat."""
+    """Return the t margin of the mean of the repeats' errors `values`, or 0 if all are equal.
+
+    `tail` is the probability in one tail of the t distribution.
+    """
     if len(set(values)) < 2:
         return 0.0
-    from scipy.special import stdtrit  # 0.2 s of start-up
+    from scipy.special import stdtrit  # This import takes 0.2 s.
 
     return float(-stdtrit(len(values) - 1, tail) * stdev(values) / len(values) ** 0.5)
 
@@ -58,7 +61,7 @@ def compute_repeat_margin(values: Sequence[float], tail: float = 0.025) -> float
 def add_repeat_margin(
     error: float, interval: tuple[float, float], repeat_errors: Sequence[float]
 ) -> tuple[float, float]:
-    """Add the variance between repeats to a 95% interval for the sampling of test data."""
+    """Return the 95% `interval` of `error`, widened by the variance between `repeat_errors`."""
     if not (margin := compute_repeat_margin(repeat_errors)):
         return interval
     below, above = (math.hypot(bound - error, margin) for bound in interval)
@@ -66,7 +69,7 @@ def add_repeat_margin(
 
 
 def compute_wilson_interval(error: float, n_samples: float) -> tuple[float, float]:
-    """Return the 95% confidence interval of an error rate measured on `n_samples`."""
+    """Return the 95% confidence interval of `error`, in %, measured on `n_samples` samples."""
     rate, prior = min(error / 100, 1), Z_95**2 / n_samples
     center = (rate + prior / 2) / (1 + prior)
     radius = (prior * rate * (1 - rate) + prior**2 / 4) ** 0.5 / (1 + prior)

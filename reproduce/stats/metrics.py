@@ -13,7 +13,7 @@ from reproduce.stats.estimates import Z_95, compute_wilson_interval
 from reproduce.stats.predictions import Predictions
 
 METRIC_NAMES = "sensitivity", "specificity", "precision", "f1", "auc"
-_AUC_GRID = np.linspace(0, 1, 10_001)  # on which the bounds of its interval are found
+_AUC_GRID = np.linspace(0, 1, 10_001)  # The bounds of an AUC's interval are found on this grid.
 
 
 class Rate(NamedTuple):
@@ -42,7 +42,10 @@ class Metrics(NamedTuple):
 def compute_metrics(
     predictions: Predictions, probabilities: np.ndarray | None, n_classes: int
 ) -> Metrics:
-    """Return the metrics of the first ordering. Without `probabilities`, there is no AUC."""
+    """Return the metrics of each of `n_classes` classes, for the first ordering of `predictions`.
+
+    If `probabilities` is None, the AUCs are None.
+    """
     design, folds = predictions.design, predictions.outer_folds
     variance_factor = predictions.variance_factor
 
@@ -83,7 +86,10 @@ def compute_metrics(
 
 
 def _compute_auc(is_positive: np.ndarray, scores: np.ndarray) -> float:
-    """Return the area under the ROC curve. Importing scikit-learn's would take a second."""
+    """Return the area under the ROC curve of `scores`, for the true classes `is_positive`.
+
+    Importing scikit-learn's `roc_auc_score` would take a second.
+    """
     negatives, positives = np.sort(scores[~is_positive]), scores[is_positive]
     below, not_above = (np.searchsorted(negatives, positives, side) for side in ("left", "right"))
     return float((below + not_above).mean() / 2 / len(negatives))
@@ -92,8 +98,8 @@ def _compute_auc(is_positive: np.ndarray, scores: np.ndarray) -> float:
 def _add_auc_interval(auc: float, n_positive: float, n_negative: float) -> Rate:
     """Return `auc` with Newcombe's (2006) score interval, his method 5.
 
-    It holds each true area that is within 1.96 of its own standard errors from `auc`. The variance
-    is Hanley and McNeil's, made symmetric in the two sample sizes.
+    The interval holds each area that is within 1.96 of its own standard errors from `auc`. The
+    variance is Hanley and McNeil's, made symmetric in the sizes `n_positive` and `n_negative`.
     """
     area, mean_size = _AUC_GRID, (n_positive + n_negative) / 2
     inflation = 1 + (mean_size - 1) * ((1 - area) / (2 - area) + area / (1 + area))

@@ -50,7 +50,7 @@ class OutlierModel(NamedTuple):
 
 
 def compute_limit(distances: np.ndarray) -> float:
-    """Return the limit for these squared distances, which a few outliers cannot raise.
+    """Return the outlier limit for the squared `distances`. A few outliers cannot raise it.
 
     The cube root of a scaled chi-squared variable is nearly normal (Wilson and Hilferty). As in
     ROBPCA (Hubert, Rousseeuw and Vanden Branden, 2005), its mean and its standard deviation are

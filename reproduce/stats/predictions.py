@@ -29,17 +29,20 @@ class Predictions(Struct, frozen=True, kw_only=True):
         return type(self)(**{k: v[..., self.outer_folds == index] for k, v in asdict(self).items()})
 
     def select_first_ordering(self) -> Self:
-        """Keep the predictions of the ordering whose model is stored."""
+        """Return the predictions of the first ordering, whose model is the stored one."""
         return replace(self, predicted=self.predicted[:1])
 
     def compute_losses(self, metric: str, brier_scores: np.ndarray | None = None) -> Losses:
-        """Return each sample's weight times its Brier score or, without those, its error in %."""
+        """Return each sample's loss, weighted for `metric`.
+
+        The loss is its value in `brier_scores` or, if there are none, its error in %.
+        """
         has_scores = brier_scores is not None and brier_scores.size
         values = brier_scores if has_scores else 100 * (self.predicted != self.labels).mean(axis=0)
         return Losses(values * compute_weights(self.labels, metric), self.groups)
 
     def compute_scores(self, training_labels: np.ndarray) -> dict[str, Score]:
-        """Score the predictions and the majority-class baseline, by every metric."""
+        """Return a Score for each metric. The baseline is the majority of `training_labels`."""
         majority_class = np.bincount(training_labels).argmax()
         baseline = replace(self, predicted=np.full((1, len(self.labels)), majority_class))
         return {
@@ -52,7 +55,7 @@ class Predictions(Struct, frozen=True, kw_only=True):
         }
 
     def compute_confusion_matrix(self, n_classes: int) -> np.ndarray:
-        """Count the samples by true class (rows) and predicted class (columns)."""
+        """Return the counts of samples by true class (rows) and predicted class (columns)."""
         counts = np.zeros((n_classes, n_classes), int)
         np.add.at(counts, (self.labels, self.predicted[0]), 1)
         return counts
@@ -60,9 +63,10 @@ class Predictions(Struct, frozen=True, kw_only=True):
     def compute_effective_sample_size(self, metric: str) -> float:
         """Return the size of an independent test set on which `metric` would be as precise.
 
-        The metric is a weighted mean of the classes' error rates. The size is Kish's for those
-        weights and each class's experimental units. If the errors are concentrated in a rare
-        class, Korn and Graubard's (1998), from the estimated variance, is smaller and replaces it.
+        The metric is a weighted mean of the classes' error rates. Kish's size follows from those
+        weights and each class's experimental units. Korn and Graubard's (1998) follows from the
+        estimated variance, and is smaller if the errors are concentrated in a rare class. The
+        smaller size is divided by `variance_factor`.
         """
         design, weights = self.design, compute_weights(self.labels, metric)
         masks = [self.labels == code for code in np.unique(self.labels)]
@@ -90,7 +94,7 @@ class Predictions(Struct, frozen=True, kw_only=True):
 
 
 def compute_weights(labels: np.ndarray, metric: str) -> np.ndarray:
-    """Return each sample's weight in the metric. The mean weight is 1."""
+    """Return the weight in `metric` of each sample of `labels`. The mean weight is 1."""
     if metric != BALANCED or not len(labels):
         return np.ones(len(labels))
     weights = 1 / np.bincount(labels)[labels]
@@ -98,4 +102,5 @@ def compute_weights(labels: np.ndarray, metric: str) -> np.ndarray:
 
 
 def pool_losses(repeats: Iterable[Predictions], metric: str) -> Losses:
+    """Return the losses by `metric` of the predictions of all `repeats`."""
     return Losses.from_repeats(repeat.compute_losses(metric) for repeat in repeats)

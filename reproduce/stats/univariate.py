@@ -37,7 +37,10 @@ class Associations(NamedTuple):
 def compute_associations(
     X: Matrix, design: StudyDesign, categorical: Collection[int] = ()
 ) -> Associations:
-    """Test each column of X. Those at the indices `categorical` hold category codes."""
+    """Return the association of each column of X with the classes of `design`.
+
+    The columns at the indices `categorical` hold category codes.
+    """
     n_classes, n_blocks = len(design.is_testable), design.unit_blocks.max() + 1
     feature_size = n_classes * (n_classes + n_blocks) + (0 if sparse.issparse(X) else len(X))
     chunks = gen_batches(X.shape[1], max(1, _CHUNK_SIZE // feature_size))
@@ -58,7 +61,7 @@ def _encode_one_hot(codes: np.ndarray, n_codes: int) -> sparse.csr_array:
 
 
 def _average_units(X: Matrix, design: StudyDesign) -> Matrix:
-    """Return each unit's mean of the values that are not missing.
+    """Return the mean of X in each unit of `design`, without the missing values.
 
     Single precision removes the rounding errors that would break ties between equal means.
     """
@@ -71,7 +74,10 @@ def _average_units(X: Matrix, design: StudyDesign) -> Matrix:
 
 
 def _rank_within_blocks(X: Matrix, blocks: np.ndarray) -> Matrix:
-    """Return the ranks, with 0 for a missing value. Sparse ones are shifted so that 0 stays 0."""
+    """Return the ranks of each column of X within `blocks`, with 0 for a missing value.
+
+    If X is sparse, the ranks are shifted so that zeros stay zero, and a missing value counts as 0.
+    """
     if not sparse.issparse(X):
         return pd.DataFrame(X).groupby(blocks).rank().fillna(0).to_numpy()
     X = sparse.coo_array(X, copy=True)
@@ -86,7 +92,10 @@ def _rank_within_blocks(X: Matrix, blocks: np.ndarray) -> Matrix:
 
 
 def _test_numbers(X: Matrix, design: StudyDesign) -> Associations:
-    """Test the units' means X by Prentice's test, whose scores are rank / (block size + 1)."""
+    """Return Prentice's test of X, which has the mean of each unit of `design`.
+
+    A unit's score is its rank / (block size + 1).
+    """
     blocks, n_classes = design.unit_blocks, len(design.is_testable)
     n_blocks = blocks.max() + 1
     by_cell = _encode_one_hot(blocks * n_classes + design.unit_labels, n_blocks * n_classes)
@@ -108,7 +117,7 @@ def _test_numbers(X: Matrix, design: StudyDesign) -> Associations:
     covariances = weighted.sum(axis=1)[:, None] * np.eye(n_classes)
     covariances -= weighted.transpose(0, 2, 1) @ (counts / np.maximum(sizes, 1))
     statistics, dof = _compute_quadratic_forms(deviations, covariances)
-    # The statistic is at most this, as a block of one class contributes nothing.
+    # These are the statistics' upper bounds. A block with only one class contributes nothing.
     maxima = ((sizes[..., 0] - 1) * (counts.max(axis=2) < sizes[..., 0])).sum(axis=1)
     mean_scores = np.nan_to_num(deviations / counts.sum(axis=1), nan=-np.inf)
     highest = np.where(dof > 0, mean_scores.argmax(axis=1), -1)
@@ -116,7 +125,7 @@ def _test_numbers(X: Matrix, design: StudyDesign) -> Associations:
 
 
 def _test_categories(codes: np.ndarray, design: StudyDesign) -> tuple[float, float]:
-    """Return Cramér's V² and the p-value. A very rare category counts as missing."""
+    """Return Cramér's V² and the p-value of `codes`. A very rare category counts as missing."""
     categories, n_classes = select_frequent_categories(codes), len(design.is_testable)
     if not 1 < len(categories) <= _MAX_TABLE_SIZE / n_classes:
         return np.nan, np.nan
@@ -140,7 +149,10 @@ def _test_categories(codes: np.ndarray, design: StudyDesign) -> tuple[float, flo
 def _compute_quadratic_forms(
     deviations: np.ndarray, covariances: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's d' C⁺ d, or NaN if C is zero, and the rank of each C."""
+    """Return d' C⁺ d and the rank of C, for each d in `deviations` and C in `covariances`.
+
+    The quadratic form is NaN if C is zero.
+    """
     variances, axes = np.linalg.eigh(covariances)
     is_positive = variances > 1e-9 * np.maximum(variances[:, -1:], 1)
     terms = np.einsum("fi,fij->fj", deviations, axes) ** 2 / variances
@@ -151,10 +163,10 @@ def _compute_quadratic_forms(
 def compute_univariate_errors(
     X: np.ndarray, labels: np.ndarray, categorical: Collection[int], metric: str
 ) -> np.ndarray:
-    """Return the training error in % of each column alone, by `metric`.
+    """Return the training error in %, by `metric`, of predicting `labels` from each column of X.
 
-    A number predicts the class with the nearest mean, and a category its majority class. A missing
-    value counts as a very low number, or as one more category.
+    A number predicts the class with the nearest mean. In the columns `categorical`, a category
+    predicts its majority class. A missing value counts as a very low number, or as a category.
     """
     weights = compute_weights(labels, metric)
     X = np.where(np.isnan(X), np.nan_to_num(2 * np.fmin.reduce(X) - np.fmax.reduce(X) - 1), X)

@@ -57,7 +57,7 @@ class TaskArrays(Struct, kw_only=True):
     selected_features: np.ndarray = field(default=_EMPTY, name="support")  # by the final model
     selection_frequencies: np.ndarray = _EMPTY  # of every feature, as a fraction of outer folds
 
-    # The rest is only read: results stored before there was an Analysis have it.
+    # The remaining fields are never written. Only results that predate Analysis have them.
     # A linear reducer's features, most important first. The next four are in that order.
     ranked_features: np.ndarray = field(default=_EMPTY, name="columns")
     importances: np.ndarray = field(default=_EMPTY, name="column_means")
@@ -116,8 +116,8 @@ def get_fitted_state(estimator: Any) -> Arrays:
 
 
 def set_fitted_state(estimator: Any, arrays: Arrays) -> None:
-    """Make an estimator fitted, from the arrays of `get_fitted_state`."""
-    from scipy.sparse import csr_matrix  # 0.2 s of start-up
+    """Set the fitted attributes of `estimator` from `arrays`, as `get_fitted_state` gave them."""
+    from scipy.sparse import csr_matrix  # This import takes 0.2 s.
 
     attributes = {stored: name for name, stored in getattr(estimator, "_stored_names", {}).items()}
     for key, value in arrays.items():

@@ -1,1 +1,1 @@
-"""The evaluator's client for a user's table: its run, summary, exports and fitted model."""
+"""Runs on a user's table: their plan, summary, exports and fitted model."""

@@ -17,19 +17,23 @@ from reproduce.tabular.scores import compute_coordinates, select_score_result
 from reproduce.tabular.summary import Summary, get_selection_frequencies
 
 Columns = dict[str, Sequence[object]]
-_N_TOP_FEATURES = 10  # in `folds`, a reducer that uses every feature counts as selecting so many
+# In the column `folds`, a reducer that uses every feature counts as selecting this many.
+_N_TOP_FEATURES = 10
 
 
 def make_rerun_error(run: Run, content: str) -> ReproduceError:
-    """Make the error for a run that did not store `content`."""
+    """Return the error to raise if `run` did not store `content`."""
     return ReproduceError(
-        f"run {run.short_id} of {run.dataset} stored no {content}. A finished run on your own "
-        "table does, with this release: run it again."
+        f"run {run.short_id} of {run.dataset} stored no {content}. That needs a finished run on "
+        "your own table, by this release: run it again."
     )
 
 
 def join_columns(passthrough: Mapping[str, Sequence[object]], computed: Columns) -> Columns:
-    """Append our columns to the user's. Ours get an underscore while any name is taken."""
+    """Return the user's `passthrough` columns, followed by the `computed` ones.
+
+    Every computed name gains an underscore until none equals a name in `passthrough`.
+    """
     while passthrough.keys() & computed.keys():
         computed = {re.sub(r"(\d*)$", r"_\1", name, count=1): v for name, v in computed.items()}
     return {**passthrough, **computed}
@@ -49,7 +53,10 @@ def make_distance_columns(distances: Distances) -> Columns:
 
 
 def make_class_table(summary: Summary, classes: Sequence[object] | None = None) -> Columns:
-    """Make a row of metrics for each class. `classes` stand for them, by default their names."""
+    """Return a row of metrics for each class of `summary`.
+
+    `classes` are the values that stand for the classes, by default their names.
+    """
     metrics = summary.metrics.classes
     columns: Columns = {"class": classes or summary.recommended.class_names}
     columns["support"] = [row.support for row in metrics]
@@ -63,9 +70,10 @@ def make_class_table(summary: Summary, classes: Sequence[object] | None = None) 
 def make_row_table(
     summary: Summary, classes: Sequence[object] | None = None, rows: TableRows | None = None
 ) -> Columns:
-    """Make a line for each of `rows`, by default the stored ones. An untested row has no values.
+    """Return the predictions of `summary` for each of `rows`, by default the stored rows.
 
-    `classes` are the values that stand for the classes, by default their names.
+    `classes` are the values that stand for the classes, by default their names. An untested row
+    has None for its predictions.
     """
     result = summary.recommended
     rows = rows or result.store.load_table_rows(result.run)
@@ -80,24 +88,27 @@ def make_row_table(
     tested = np.take(rows.sample_positions, result.arrays.test_indices).tolist()
     n_rows = len(rows.numbers or rows.sample_positions)
 
-    def place_rows(values: Columns, positions: list[int]) -> Columns:
+    def expand_columns(values: Columns, positions: list[int]) -> Columns:
         """Return the columns with a value for every row, given their values at `positions`."""
         by_row = {k: dict(zip(positions, column, strict=True)) for k, column in values.items()}
         return {k: list(map(column.get, range(n_rows))) for k, column in by_row.items()}
 
-    table = join_columns(rows.columns, place_rows(columns, tested))
-    # These are joined apart, so that a user's own `fold` or `row` renames no other column.
+    table = join_columns(rows.columns, expand_columns(columns, tested))
+    # These are joined separately, so that a user's own `fold` or `row` renames no other column.
     folds: Columns = {"fold": (summary.predictions.outer_folds + 1).tolist()}
-    table = join_columns(table, place_rows(folds, tested))
+    table = join_columns(table, expand_columns(folds, tested))
     if distances := summary.distances:
         columns = make_distance_columns(distances)
-        table = join_columns(table, place_rows(columns, rows.sample_positions))
+        table = join_columns(table, expand_columns(columns, rows.sample_positions))
     *_, name = join_columns(table, {"row": []})
     return {name: rows.numbers or [None] * n_rows, **table}
 
 
 def make_feature_table(summary: Summary) -> Columns:
-    """Make a row for each feature, most important first. What was not computed is None."""
+    """Return a row for each feature of `summary`, most important first.
+
+    A value that was not computed is None.
+    """
     n_features, analysis, sparse = summary.run.n_features, summary.analysis, summary.sparse_result
     indices, empty = summary.ranked_features, np.full(n_features, np.nan)
     arrays = {"importance": analysis.importances if analysis else empty}
@@ -125,7 +136,10 @@ def make_feature_table(summary: Summary) -> Columns:
 
 
 def _collect_loadings(result: CVResult) -> np.ndarray:
-    """Return a row for each feature. It is NaN for one with a loading for each of some values."""
+    """Return the loadings of `result`, with a row for each feature.
+
+    The row is NaN for a feature that has a loading for each of several values, such as categories.
+    """
     loadings = compute_loadings(result)
     values = np.full((result.run.n_features, loadings.values.shape[1] if loadings else 1), np.nan)
     if loadings:
@@ -139,7 +153,7 @@ def _collect_loadings(result: CVResult) -> np.ndarray:
 
 
 def _collect_stored_importances(result: CVResult) -> dict[str, np.ndarray]:
-    """Return what results without an Analysis have of a linear reducer's features."""
+    """Return the feature columns that `result` stored itself, for a run without an Analysis."""
     arrays = result.arrays
     columns = {"weight": (arrays.importances.astype(float).round(4), np.nan)}
     if arrays.importance_measure == "correlation":
@@ -153,7 +167,7 @@ def _collect_stored_importances(result: CVResult) -> dict[str, np.ndarray]:
 
 
 def _list_values(values: np.ndarray) -> list[object]:
-    """Round floats to six significant digits, and turn NaN into None."""
+    """Return `values` as a list, with floats rounded to six significant digits and NaN as None."""
     if values.dtype.kind != "f":
         return values.tolist()
     return [None if math.isnan(value) else float(f"{value:.6g}") for value in values.tolist()]

@@ -44,7 +44,7 @@ def load(
     dataset : str
         The data's name in `reproduce runs`.
     reducer, dim, classifier : default=None
-        Model selection on the run's inner splits chooses whichever is left out.
+        The model to load. Model selection on the run's inner splits chooses any that is None.
     results_dir : str or Path, default=None
         By default REPRODUCE_RESULTS_DIR, or else "results".
     features : int, default=None
@@ -81,7 +81,7 @@ def load(
 
 
 def convert_labels(classes: Sequence[str], label_type: LabelType) -> np.ndarray:
-    """Convert class names to their original type, so that they equal a frame's labels."""
+    """Return the names `classes` converted to `label_type`, so that they equal a frame's labels."""
     if label_type == "boolean":
         return np.array([name.lower() == "true" for name in classes])
     if label_type == "integer":
@@ -92,7 +92,7 @@ def convert_labels(classes: Sequence[str], label_type: LabelType) -> np.ndarray:
 
 
 def iter_model_warnings(model: CVResult) -> Iterator[str]:
-    """Yield the reasons not to trust the models of this result's run."""
+    """Yield a message for each reason to distrust the run that `model` belongs to."""
     results = filter_study(load_results(model.store, model.run), None)
     if (summary := summarize_results(results)) and not summary.has_signal:
         yield make_no_signal_warning(summary).message

@@ -54,9 +54,10 @@ def make_embedding_columns(result: CVResult, X: Matrix) -> Columns:
 
 
 def predict_samples(result: CVResult, X: Matrix, threshold: float | None = None) -> NewPredictions:
-    """Predict by the model's decision rule, or by a `threshold` on the positive class.
+    """Return the predictions for X by the decision rule of `result`, or by a `threshold`.
 
-    A sample below the threshold gets the class that the rule prefers among the others.
+    A sample whose probability of the positive class is below `threshold` gets the class that the
+    decision rule prefers among the other classes.
     """
     calibration, positive = get_calibration(result), find_positive_class(result)
     if threshold is not None and calibration is None:
@@ -98,7 +99,11 @@ def make_prediction_columns(
 def score_predictions(
     result: CVResult, predictions: NewPredictions, labels: np.ndarray, groups: np.ndarray
 ) -> tuple[Estimate, Metrics]:
-    """Return the run's metric and the classes' metrics. A negative label is not scored."""
+    """Return the error of `predictions` by the metric of `result`, and each class's metrics.
+
+    A sample whose code in `labels` is negative is not scored. `groups` define the experimental
+    units.
+    """
     is_scored, (codes, probabilities) = labels >= 0, predictions
     scored = Predictions(
         predicted=codes[None, is_scored],

@@ -42,13 +42,17 @@ class CalibratedPipeline(Pipeline):
         return self
 
     def _fit_calibration(self, X: Any, y: np.ndarray) -> Calibration | None:
-        """Refit the reducer in each fold too, or the scores would be overconfident."""
+        """Return a calibration for X and y, or None if a class has only one sample.
+
+        The reducer is refitted in each fold too, because the scores would otherwise be
+        overconfident.
+        """
         _, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
         if counts.min() < 2:
             return None
         folds = StratifiedKFold(min(N_FOLDS, counts.min()), shuffle=True, random_state=0)
         with warnings.catch_warnings(action="ignore"):  # the first fit has reported them
-            # The columns are encoded once, as a paired model's folds would separate its subjects.
+            # Encode the columns once, because a paired model needs all of a subject's samples.
             n_encoders = int(isinstance(self[0], ColumnEncoder))
             X = self[0].transform(X) if n_encoders else X
             scores = cross_val_predict(
@@ -73,7 +77,10 @@ class _StoredStep(BaseEstimator):
         raise AttributeError(f"{type(self).__name__} has no attribute {name!r}.")
 
     def _call_estimator(self, method: str, X: Any, *arguments: Any) -> Any:
-        """Call a method on an array: under `set_output`, the previous step returns a frame."""
+        """Return the estimator's `method` applied to X as an array, and to `arguments`.
+
+        Under `set_output`, X is a data frame.
+        """
         with config_context(transform_output="default"):
             return getattr(self.estimator, method)(X.to_numpy() if is_frame(X) else X, *arguments)
 
@@ -85,9 +92,9 @@ class StoredTransformer(TransformerMixin, _StoredStep):
     ----------
     estimator : fitted transformer
     schema : Schema, default=None
-        Names the one-hot features of a preprocessor's output.
+        The input columns of a preprocessor, from which its one-hot features are named.
     outlier_model : OutlierModel, default=None
-        Checks a preprocessor's output, and `transform` warns of outliers. `fit` discards it.
+        If given, `transform` warns of the outliers in its output. `fit` discards this model.
     """
 
     def __init__(
@@ -135,7 +142,7 @@ class StoredClassifier(ClassifierMixin, _StoredStep):
     ----------
     estimator : fitted classifier
     classes : ndarray of shape (n_classes,)
-        In the order of their codes.
+        The class labels, in the order of their codes.
     calibration : Calibration, default=None
         Turns scores into probabilities. `fit` discards it, and CalibratedPipeline fits another.
     """

@@ -13,8 +13,8 @@ _NEGATION_PATTERN = r"(non|not|no)[\W_].*|(non|un){other}"
 def find_positive_class(result: CVResult) -> int | None:
     """Return the code of the class that the user named or, of two classes, of the default one.
 
-    The default is the class opposite one that is named like a control, as "healthy" is, or like a
-    negation, as "non-tumor" is. Failing that it is the rarer class, and then the second.
+    If one class of `result` is named like a control ("healthy") or a negation ("non-tumor"), the
+    default is the other class. Otherwise it is the rarer class or, in a tie, the second.
     """
     names = result.class_names
     if result.run.positive is not None:
@@ -32,7 +32,10 @@ def find_positive_class(result: CVResult) -> int | None:
 
 
 def compute_threshold(result: CVResult) -> float | None:
-    """Return the probability above which the positive class of two is predicted, if any is."""
+    """Return the probability above which the model of `result` predicts the positive class.
+
+    Return None unless the model has two classes and decision weights.
+    """
     weights, positive = result.arrays.decision_weights, find_positive_class(result)
     if len(weights) != 2 or positive is None:
         return None

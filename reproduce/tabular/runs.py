@@ -32,7 +32,10 @@ _MIN_FOLDS = 3  # one each to train, validate and test
 
 
 def create_table_plan(file: ExperimentFile, request: Request, name: str, store: Store) -> Plan:
-    """Read the request's table, or else the experiment's table `name`."""
+    """Return a plan, without configurations, for the table of `request`.
+
+    If `request` has no table, the data set `name` of the experiment `file` is read.
+    """
     if name.lower() == "all" or find_paper(name.lower()):
         raise UsageError(f"{name!r} is the name of a built-in data set. Give another with --name.")
     if file.experiment.chosen_on_test:
@@ -72,7 +75,7 @@ def create_table_plan(file: ExperimentFile, request: Request, name: str, store: 
 
 
 def _resolve_paths(file: ExperimentFile, name: str) -> TableOptions:
-    """An experiment file's paths are relative to its directory."""
+    """Return the options of the data set `name`, with its paths resolved relative to `file`."""
     assert file.path, "the built-in experiments name no files"
     spec = file.experiment.get_dataset(name)
     paths = {key: getattr(spec, key) for key in SOURCE_OPTIONS}
@@ -82,7 +85,7 @@ def _resolve_paths(file: ExperimentFile, name: str) -> TableOptions:
 
 
 def _find_class(dataset: Dataset, name: str | None) -> str | None:
-    """Return the class that has this name, if need be in another letter case."""
+    """Return the class of `dataset` called `name`, ignoring case if no class matches exactly."""
     if name is None or name in dataset.classes:
         return name
     if len(matches := [c for c in dataset.classes if c.casefold() == name.casefold()]) == 1:
@@ -93,7 +96,7 @@ def _find_class(dataset: Dataset, name: str | None) -> str | None:
 
 
 def _describe_isolated_values(dataset: Dataset, normalize: str | None) -> Iterator[str]:
-    """Report the values that the preprocessor gives an indicator, as they may mark missing ones."""
+    """Yield a message on the values that get an indicator, because they may mark missing values."""
     if not isinstance(dataset.X_train, np.ndarray):
         return
     X = normalize_samples(dataset.X_train, dataset.measurement_indices, normalize)
@@ -109,7 +112,7 @@ def _describe_isolated_values(dataset: Dataset, normalize: str | None) -> Iterat
 
 
 def _describe_folds(run: Run, dataset: Dataset, cv: CVSpec) -> Run:
-    """Add the test scheme, and the sizes that follow from the folds."""
+    """Return `run` with its test scheme, and with the sizes of the folds of `dataset`."""
     folds = assign_folds(
         dataset, FoldAssignment(dataset=run.dataset, digest=run.digest, seed=run.seed)
     )
@@ -134,7 +137,10 @@ def _describe_folds(run: Run, dataset: Dataset, cv: CVSpec) -> Run:
 
 
 def _validate_name(run: Run, store: Store) -> None:
-    """An edited file is a new version of its data, but another file must not take its name."""
+    """Raise UsageError if the data set name of `run` belongs to another file in `store`.
+
+    A file with the same path or the same content counts as the same file.
+    """
     stored = []
     with suppress(DamagedFileError):  # the run is about to repair it
         stored = [
@@ -143,5 +149,5 @@ def _validate_name(run: Run, store: Store) -> None:
     if stored and not any(run.path == other.path or run.digest == other.digest for other in stored):
         raise UsageError(
             f"the name {run.dataset!r} belongs to another file in these results. "
-            "Give this one its own with --name."
+            "Give this file a different name with --name."
         )

@@ -72,25 +72,27 @@ class Summary:
     model : str
         The recommended model.
     metric : {"error", "balanced"}
+        Whether the errors weight each sample or each class equally.
     error, error_ci : float, and a pair of floats
-        On test samples, of the model selection as a whole.
+        The error of the whole model selection on test samples, and its confidence interval.
     baseline_error : float
-        Of always predicting the majority class.
+        The error of always predicting the majority class.
     auc, auc_ci : float, and a pair of floats
         The mean of the outer folds' AUCs, for the positive class or averaged over the classes.
     n_units : int
         The number of experimental units among the test samples. A unit is a group's samples of one
         class or, without groups, a sample.
     p_value, observed_error, null_errors : float, float, and a tuple of floats
-        Of the permutation test, with its balanced errors on the true and on permuted labels.
+        The permutation test's p-value, and its balanced errors on the true and on permuted labels.
     positive_class, threshold : str, and float
-        Of two classes, the positive one is predicted above that probability.
+        With two classes, `positive_class` is predicted if its probability exceeds `threshold`.
     signature : tuple of str
         The fewest features whose validation loss was within one standard error of all features'.
     outliers : tuple of str
         The samples of the tested table whose T² or Q is above its limit. Each is given by its
         identifier or, without one, as in "row 12".
     warnings : tuple of SummaryWarning
+        The reasons to distrust the result.
     """
 
     results: list[CVResult]  # of one run's table
@@ -341,7 +343,7 @@ class Summary:
 
     @cached_property
     def signatures(self) -> list[CVResult]:
-        """For each size, in ascending order, the best result that selects so many features."""
+        """The best result for each signature size, in ascending order of size."""
         sparse = [result for result in self.candidates if result.arrays.selected_features.size]
         by_size = group_results(sparse, lambda result: result.max_features or 0)
         return [select_model(by_size[size]).best for size in sorted(by_size)]
@@ -360,7 +362,7 @@ class Summary:
 
     @cached_property
     def sufficient_signatures(self) -> list[CVResult]:
-        """Those whose validation loss is at most one standard error above `full_result`'s."""
+        """The signatures whose validation loss is within one standard error of `full_result`'s."""
         subsets = [
             r for r in self.signatures if len(r.arrays.selected_features) < self.run.n_features
         ]
@@ -376,7 +378,7 @@ class Summary:
 
     @cached_property
     def sparse_result(self) -> CVResult | None:
-        """The signature whose features are reported: `signature`, or else the best."""
+        """The signature whose features are reported: `sufficient_signature`, or else the best."""
         return self.sufficient_signature or (
             select_model(self.signatures).best if self.signatures else None
         )
@@ -409,16 +411,16 @@ def _select_smallest(candidates: list[CVResult]) -> CVResult | None:
 
 
 def summarize_results(results: list[CVResult]) -> Summary | None:
-    """Summarize one run's table. Return None if it has no model to recommend."""
+    """Return the Summary of one run's `results`, or None if no model can be recommended."""
     done = [result for result in results if result.is_done and result.run.experiment.recommend]
     return Summary(results, candidates) if (candidates := find_candidates(done)) else None
 
 
 def load_summary(store: Store, run: Run) -> Summary:
-    """Summarize a run on a user's table. Raises ReproduceError if it has no summary."""
+    """Return the Summary of `run` from `store`. Raise ReproduceError if it has none."""
     if run.schema and (summary := summarize_results(filter_study(load_results(store, run), None))):
         return summary
     raise ReproduceError(
-        f"run {run.short_id} of {run.dataset} has no summary. Only a run on your own table that "
-        "has finished some model of a built-in method does."
+        f"run {run.short_id} of {run.dataset} has no summary. A summary needs a run on your own "
+        "table, with at least one finished model of a built-in method."
     )

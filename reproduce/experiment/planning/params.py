@@ -10,7 +10,10 @@ from reproduce.model_selection.task import ParamGrid, Step
 
 
 def group_by_method(values: Mapping[str, object]) -> Settings:
-    """Group values keyed like "svm.C" by method. Only a method's name may contain dots."""
+    """Return `values`, which are keyed like "svm.C", grouped by method.
+
+    A key is split at its last dot, because a method's name may contain dots.
+    """
     settings: Settings = {}
     for key, value in values.items():
         method, _, name = key.rpartition(".")
@@ -19,7 +22,10 @@ def group_by_method(values: Mapping[str, object]) -> Settings:
 
 
 def apply_settings(step: Step, layers: Iterable[Settings], dim: int) -> Step:
-    """Give a step its method's defaults and then each layer, a later one overriding an earlier."""
+    """Return `step` with its method's defaults, overridden by each of `layers` in turn.
+
+    Where a setting has a value for each dimension, the one nearest to `dim` applies.
+    """
     merged, exclusive = dict(step.method.defaults), step.method.exclusive_params
     for layer in layers:
         overrides = layer.get(step.name, {})
@@ -44,7 +50,10 @@ def _with_values(step: Step, grid: ParamGrid) -> Step:
 
 
 def prune_grid(step: Step, shape: DataShape, requested: Collection[str]) -> Step:
-    """Drop the values that are too large for the data. Those of `requested` parameters raise."""
+    """Return `step` without the grid values that are too large for data of this `shape`.
+
+    Raise UsageError if that leaves a parameter no value, or drops one of a `requested` parameter.
+    """
     method = step.method
     grid = {name: (value,) for name, value in step.params.items()} | step.param_grid
     for name, values in grid.items():

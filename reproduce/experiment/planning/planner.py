@@ -46,13 +46,13 @@ _DIM_LADDER = 1, 2, 4, 8, 16, 32
 
 @dataclass(frozen=True)
 class Plan:
-    """A run's table or one of its studies. A client gives all but the configurations."""
+    """A run's table or one of its studies. A Planner fills in the configurations."""
 
     run: Run
     load_dataset: Callable[[], "Dataset"]  # called only if a task must be computed
     preprocessing: tuple[str, ...] = ()  # the first steps of every pipeline
     table_rows: TableRows | None = None  # to store beside the results
-    # Each with a task for each repeat, or with none if it is undefined.
+    # Each configuration has a task for each repeat, or no task if it is undefined.
     configurations: Sequence[tuple[Configuration, tuple[Task, ...]]] = ()
 
     @property
@@ -73,7 +73,7 @@ class Planner:
         self._nonce, self._hash_code = uuid.uuid4().hex, cache(hash_estimator_code)
 
     def plan_table(self) -> Plan:
-        """Plan the experiment's blocks, narrowed or extended as the request says."""
+        """Return the plan of the experiment's blocks, narrowed or extended by the request."""
         self._validate_dims()
         request, planned = self.request, dict[str, tuple[Configuration, tuple[Task, ...]]]()
         named = [*request.reducers, *([SPARSE_IST] if request.features else [])]
@@ -120,7 +120,7 @@ class Planner:
     def find_task(self, stored: Configuration) -> Task | None:
         """Return the task that computed the first repeat of `stored`, by planning it again.
 
-        Return None if that task would now be another one, because its code has changed.
+        Return None if no planned task has the stored key, as happens when its code has changed.
         """
         blocks = [block for block in self.blocks if stored.reducer in block.reducers]
         blocks = blocks or [self._find_block(stored.reducer)]
@@ -128,7 +128,7 @@ class Planner:
         return next((task for task in tasks if task.key == stored.repeats[0].score), None)
 
     def _list_variants(self, block: Block) -> list[Params]:
-        """List a block's rows. The request's values replace the block's for the same parameter."""
+        """Return the variants of `block`. The request's values for a parameter take precedence."""
         vary = {k: values for k, values in block.vary.items() if k not in self.request.param_grid}
         if self.request.features:
             vary[MAX_FEATURES] = self.request.features
@@ -139,7 +139,10 @@ class Planner:
         return replace(block, vary=vary).variants
 
     def _find_block(self, reducer: str) -> Block:
-        """A reducer that the experiment lacks joins the first block that is not set apart."""
+        """Return the block that has `reducer`, preferring one that is not set apart.
+
+        If the experiment lacks `reducer`, return a copy of such a block with only that reducer.
+        """
         matches = [block for block in self.blocks if reducer in block.reducers]
         reducing = [block for block in self.blocks if set(block.reducers) != {NO_REDUCER}]
         block = min(matches or reducing or self.blocks, key=lambda block: bool(block.apart))
@@ -163,7 +166,10 @@ class Planner:
                 )
 
     def _list_dims(self, reducer: str, dims: Dims | None) -> list[int]:
-        """For K classes, "simplex" is K − 1. The other rules add powers of two to that."""
+        """Return the dimensions to run `reducer` at. `dims` lists them, or names a rule.
+
+        For K classes, the rule "simplex" gives K − 1. The other rules add powers of two to that.
+        """
         if reducer == NO_REDUCER:
             return [self.run.n_features]
         if isinstance(dims := dims or self.dataset_spec.dims, tuple):
@@ -273,7 +279,7 @@ class Planner:
         return None
 
     def _list_settings(self, variant: Params, *block_settings: Settings) -> list[Settings]:
-        """List the layers of settings, from the most general to the most specific."""
+        """Return the layers of settings for `variant`, the most general first."""
         run, request = self.run, self.request
         categorical = [i for i, feature in enumerate(run.features) if feature.role == "category"]
         covariates = [i for i, feature in enumerate(run.features) if feature.is_covariate]

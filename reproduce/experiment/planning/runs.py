@@ -22,14 +22,21 @@ def measure_dataset(dataset: "Dataset") -> dict[str, Any]:
 
 
 def _describe_block(block: Struct, later_key: str) -> dict[str, Any]:
-    """Omit `later_key` if it is unset, so that runs from before that key keep their ids."""
+    """Return the fields of `block` that enter a run's id.
+
+    `later_key` is omitted if it is unset, so that runs which predate that key keep their ids.
+    """
     return {key: value for key, value in to_builtins(block).items() if value or key != later_key}
 
 
 def create_run(
     file: ExperimentFile, request: Request, dataset: str, default_metric: str, **data_fields: Any
 ) -> Run:
-    """Create a run. Titles, claims and published figures are not in its id."""
+    """Return a Run of the experiment `file` on `dataset`, with the options of `request`.
+
+    `default_metric` replaces "auto", and `data_fields` are the fields that describe the data. The
+    id does not depend on titles, claims or published figures.
+    """
     experiment, spec = file.experiment, file.experiment.get_dataset(dataset)
     metric = request.metric or spec.metric or experiment.metric
     # A custom estimator must not appear in a paper's own tables.

@@ -28,7 +28,11 @@ _WORKER_LOCK = threading.Lock()
 
 
 class _DatasetPlugin(WorkerPlugin):
-    """Unlike scattered data, a plugin outlives its workers and reaches later ones, once each."""
+    """Holds the data sets in each worker.
+
+    Unlike scattered data, a plugin survives the death of a worker, and is sent once to each worker
+    that joins later.
+    """
 
     def __init__(self, datasets: dict[str, Dataset]) -> None:
         self.datasets = datasets
@@ -61,7 +65,7 @@ def _call_in_worker(function: DatasetFunction, dataset: str, plugin: str) -> Any
 
 
 class ClusterExecutor:
-    max_attempts = 2  # within each, Dask itself tries several workers
+    max_attempts = 2  # Within each attempt, Dask itself tries several workers.
 
     def __init__(self, address: str, datasets: dict[str, Dataset], queue: TaskQueue) -> None:
         self._address, self._queue = address, queue
@@ -96,7 +100,7 @@ class ClusterExecutor:
                 yield self._collect_result(future, running.pop(future))
 
     def call_functions(self, functions: Sequence[DatasetFunction], dataset: str) -> list[Any]:
-        self._count_workers()  # says so if there is none to wait for
+        self._count_workers()  # This warns if the cluster has no workers.
         futures = [self._submit_call(_call_in_worker, function, dataset) for function in functions]
         return [future.result() for future in futures]
 
@@ -129,7 +133,7 @@ class ClusterExecutor:
             if self._unsent:
                 self._client.register_plugin(self._unsent, name=self._plugin)
                 self._unsent = None
-            # Bound beforehand, as Dask would take the arguments apart in search of its own tasks.
+            # The arguments are bound first, because Dask would search them for nested tasks.
             return self._client.submit(partial(function, *arguments, self._plugin), pure=False)
 
     def _collect_result(self, future: Future, batch: Batch) -> BatchResult:

@@ -62,7 +62,7 @@ class Dispatcher(ExitStack):
         queue.save_runs(is_finished=True)
 
     def call_functions(self, functions: Sequence[DatasetFunction], dataset: str) -> list[Any]:
-        """Call each function in a worker, on the data set of that name, and return the results."""
+        """Return the result of calling each of `functions` on `dataset`, in the workers."""
         return self._executor.call_functions(functions, dataset)
 
 
@@ -95,7 +95,7 @@ def _run_with_retries(
                         queue.warn(f"Trying again, as a worker died: {result.batch}")
                         batches.append(result.batch)
                         continue
-                    # In this order, so that Ctrl-C works while another run holds the lock.
+                    # The lock comes first, so that Ctrl-C works while another run holds it.
                     with queue.store.acquire_lock(), defer_interrupts():
                         queue.complete_batch(result)
                     on_done(result.batch)

@@ -8,10 +8,13 @@ from contextlib import ExitStack, contextmanager
 
 @contextmanager
 def defer_interrupts() -> Iterator[None]:
-    """A process started in here inherits the signal mask, and so never sees Ctrl-C."""
+    """Block SIGINT within the context, and raise it afterwards if it was received.
+
+    A process that starts within the context inherits the signal mask, and so never sees Ctrl-C.
+    """
     received: list[int] = []
     with ExitStack() as restore:
-        # The mask covers this thread only, and Python runs the handler whichever got the signal.
+        # The mask covers only this thread, but Python runs the handler if any thread gets SIGINT.
         if threading.current_thread() is threading.main_thread():
             handler = signal.signal(signal.SIGINT, lambda signum, _: received.append(signum))
             restore.callback(signal.signal, signal.SIGINT, handler)

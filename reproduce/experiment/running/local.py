@@ -41,7 +41,10 @@ _CACHES: Caches = {}  # in a worker
 def create_local_executor(
     jobs: int | None, datasets: dict[str, Dataset], queue: TaskQueue
 ) -> "SerialExecutor | ProcessExecutor":
-    """joblib cannot fork under JOBLIB_MULTIPROCESSING=0, in a daemon or without semaphores."""
+    """Return an executor with `jobs` processes, or a serial one if joblib cannot start any.
+
+    That is so under JOBLIB_MULTIPROCESSING=0, in a daemon process, and without semaphores.
+    """
     with warnings.catch_warnings(action="ignore"), parallel_config("loky"):
         if getattr(get_active_backend()[0], "uses_threads", False) or effective_n_jobs(2) <= 1:
             return SerialExecutor(datasets, queue)
@@ -51,8 +54,11 @@ def create_local_executor(
 def _compute_records(
     batch: Batch, dataset: Dataset, stored: list[Record], store: Store, force: bool, caches: Caches
 ) -> dict[str, str]:
-    """A worker stores its own records: joblib drops results in transit when another one dies."""
-    from reproduce.experiment.running.worker import compute_batch  # 2 s of start-up
+    """Compute `batch`, save its records in `store`, and return the failure reasons by task key.
+
+    The worker saves the records itself, because joblib drops results in transit if a worker dies.
+    """
+    from reproduce.experiment.running.worker import compute_batch  # This import takes 2 s.
 
     return compute_batch(
         batch, dataset, stored, partial(store.save_record, overwrite=force), caches
@@ -85,7 +91,7 @@ class SerialExecutor:
 
 @cache
 def _open_parent_sentinel() -> tuple[Any, Any]:
-    """Open a pipe that nobody writes to. It closes when the driver ends, even if killed."""
+    """Return both ends of a pipe that is never written to, and closes when the driver exits."""
     return multiprocessing.Pipe(duplex=False)
 
 
@@ -121,7 +127,10 @@ def _compute_in_worker(
 
 
 class ProcessExecutor:
-    """Each receives the data sets once, as it starts. If one dies, all are replaced."""
+    """Computes in joblib's worker processes.
+
+    Each worker receives the data sets once, as it starts. If one worker dies, all are replaced.
+    """
 
     max_attempts = 3
 
@@ -191,7 +200,10 @@ class ProcessExecutor:
             yield delayed(_compute_in_worker)(index, batch, stored, results_dir, queue.force)
 
     def _start_workers(self, stack: ExitStack, return_as: str) -> Parallel:
-        """Start the workers, and wait for one. Ctrl-C waits too, as it would break their start."""
+        """Return a Parallel that is entered in `stack`, once one of its workers responds.
+
+        Ctrl-C is deferred until then, because it would leave the workers half started.
+        """
         stack.enter_context(warnings.catch_warnings())
         # joblib warns when it replaces a worker that has grown, and when tasks are abandoned.
         warnings.filterwarnings(
@@ -221,4 +233,4 @@ class ProcessExecutor:
         return parallel
 
     def close(self) -> None:
-        """joblib ends idle workers when the program does."""
+        """Do nothing, because joblib ends its idle workers when the program exits."""

@@ -52,7 +52,7 @@ def _estimate_cost(step: Step) -> float:
 
 
 class BatchResult(NamedTuple):
-    """The end of a batch. The records of its finished tasks are in the store."""
+    """The outcome of a batch. The records of its finished tasks are in the store."""
 
     batch: Batch
     failures: Mapping[str, str] = {}  # reasons, by the tasks' keys
@@ -77,7 +77,10 @@ class TaskQueue:
         return [task for key, task in self.tasks.items() if self._repeats[key] is None]
 
     def make_batches(self) -> list[Batch]:
-        """Put the longest first, so that the workers finish at about the same time."""
+        """Return the missing tasks in batches, by data set and then by descending cost.
+
+        The workers then finish at about the same time.
+        """
         by_key: dict[str, list[Task]] = {}
         for task in self.missing_tasks:
             by_key.setdefault(task.batch_key, []).append(task)
@@ -86,7 +89,7 @@ class TaskQueue:
         return sorted(batches, key=lambda batch: (datasets.index(batch.dataset), -batch.cost))
 
     def load_reusable_records(self, batch: Batch) -> list[Record]:
-        """Load what other tasks may have stored: the training data, and steps without a grid."""
+        """Return the stored records that `batch` can reuse: training data, and fixed steps."""
         task, records = batch.tasks[0], []
         spec = task.make_spec({}, None, excluded_folds=task.protocol.final_excluded_folds)
         for end in range(0 if self.force or task.timed else len(task.transformers) + 1):
@@ -120,7 +123,7 @@ class TaskQueue:
                 self._save_configuration(plan.run, configuration, tasks)
             if is_finished and plan.table_rows:
                 self.store.save_table_rows(plan.run, plan.table_rows)
-            # Last, as this makes a run visible to readers.
+            # The run is saved last, because that makes it visible to readers.
             finished = datetime.now(UTC).isoformat() if is_finished else ""
             code_hashes = {k: v for c, _ in plan.configurations for k, v in c.code_hashes.items()}
             run = replace(
@@ -151,7 +154,11 @@ class TaskQueue:
     def _save_configuration(
         self, run: Run, configuration: Configuration, tasks: Sequence[Task]
     ) -> None:
-        """A finished one stays until it has a successor, or until different tasks fail for it."""
+        """Save `configuration` under `run`, with the status that its `tasks` have reached.
+
+        A stored, finished configuration is replaced only by another finished one, or by the failure
+        of tasks with different keys.
+        """
         keys = [task.key for task in tasks]
         repeats = tuple(filter(None, map(self._repeats.get, keys)))
         if reasons := [self.failures[key] for key in keys if key in self.failures]:

@@ -23,7 +23,7 @@ _PREPROCESSED_TABLE = (
     "If the table was oversampled, imputed by class or filtered by a test on the labels before "
     "this run, these errors are too low, even on pure noise, and the run cannot detect that."
 )
-# By column of columns.csv: its heading and format.
+# The heading and the number format of each column of columns.csv that is shown.
 _FEATURE_COLUMNS = {
     "importance": ("Importance", ".2f"),
     "selection_frequency": ("Selected", ".0%"),
@@ -62,7 +62,7 @@ def _make_confusion_table(summary: Summary) -> Table:
 
 
 def _make_feature_table(summary: Summary) -> Table:
-    """Show the first rows of columns.csv, without the columns that are empty there."""
+    """Return the first rows of columns.csv as a table, without the columns that are empty there."""
     features = {k: values[:_MAX_FEATURES] for k, values in make_feature_table(summary).items()}
     shown = [k for k in _FEATURE_COLUMNS if any(v is not None for v in features.get(k, ()))]
 
@@ -83,7 +83,7 @@ def _make_feature_table(summary: Summary) -> Table:
 
 
 def _explain_estimates(summary: Summary) -> str:
-    """Explain why the nested error and the recommended model's may differ, and which to quote."""
+    """Return a note on which models the estimates of `summary` score, and which error to quote."""
     subject = f"The {summary.estimate.value:.1f}% above, the metrics and the confusion matrix"
     seeds = " The last two are the first seed's." * (len(summary.selection.predictions) > 1)
     if set(summary.selection.fold_best) == {summary.recommended}:

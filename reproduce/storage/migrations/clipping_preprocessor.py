@@ -1,4 +1,4 @@
-"""The preprocessor that models in format 2 were stored with. Those of wide tables are refitted."""
+"""The preprocessor of format 2. It keeps `fit`, because wide tables' models refit on loading."""
 
 from typing import Any, Self
 
@@ -30,7 +30,7 @@ class ClippingPreprocessor(Preprocessor):
         self.varies_ = np.ones(width, dtype=bool)
         if not self.sparse_:
             self._fit_dense(self._encode_categories(X))
-        elif self.standardise:  # centring would fill the rows, and rare columns vary little
+        elif self.standardise:  # Centring would make X dense, and rare features vary little.
             self.scale_ = MaxAbsScaler().fit(X).scale_
         return self
 
@@ -79,7 +79,10 @@ class ClippingPreprocessor(Preprocessor):
 
 
 def _compute_clip_bounds(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Clip just outside the inliers: further out, one outlier could still rotate PCA's axes."""
+    """Return the lower and upper clip bound of each column of X, just outside its inliers.
+
+    With wider bounds, one outlier could still rotate PCA's axes.
+    """
     low, high = compute_clip_bounds(X)
     for column in np.flatnonzero(np.isfinite(low) | np.isfinite(high)):
         values = X[:, column]

@@ -53,7 +53,10 @@ def _infer_label_type(classes: Sequence[str]) -> LabelType:
 
 
 def migrate_configuration(fields: Json, version: int, load_arrays: Callable[[str], Any]) -> Json:
-    """Format 1 stored no scores, so they are computed from the predictions."""
+    """Return a configuration's `fields`, migrated from the format `version`.
+
+    Format 1 stored no scores, so they are computed from the predictions that `load_arrays` reads.
+    """
     if "complexity" not in fields:
         names = [*fields["reducer"].split("+"), fields["classifier"]]
         fields = fields | {"complexity": sum(_FIRST_COMPLEXITIES.get(name, 5) for name in names)}

@@ -15,7 +15,7 @@ def migrate_task_arrays(
 ) -> Arrays:
     arrays = _add_groups(arrays)
     if "trace" in repeat.metrics and "snapshots" not in arrays and repeat.transformer_keys:
-        fitted = load_arrays(repeat.transformer_keys[-1])  # where format 1 has them
+        fitted = load_arrays(repeat.transformer_keys[-1])  # Format 1 stored the snapshots here.
         arrays |= {key: fitted[key] for key in fitted if key.startswith("snapshot")}
     if "classes" not in arrays:
         numbered = [f"class {code + 1}" for code in range(run.n_classes)]
@@ -32,13 +32,16 @@ def compute_format1_scores(arrays: Arrays) -> dict[str, Score]:
 
 
 def _add_groups(arrays: Arrays) -> Arrays:
-    """In format 1 the test samples were independent, and there was one outer fold."""
+    """Return `arrays` with format 1's defaults: independent samples, in one outer fold."""
     indices = np.arange(len(arrays["labels"]))
     return {"units": indices, "rounds": np.zeros_like(indices)} | arrays
 
 
 def migrate_steps(records: list[Record]) -> list[Record]:
-    """Format 1 divided the features outside the pipeline, and had a step that only standardized."""
+    """Return the `records` of a pipeline in format 1 as steps of the current format.
+
+    Format 1 divided the features outside the pipeline, and had a step that only standardized.
+    """
     migrated, first = [], records[0]
     data = first.description.get("rows")
     if isinstance(data, dict) and (divisor := data.get("divide_by", 1)) != 1:

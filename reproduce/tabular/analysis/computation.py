@@ -24,16 +24,17 @@ from reproduce.results.selection import ModelSelection
 from reproduce.storage.records import Run
 from reproduce.tabular.analysis.results import Analysis, PermutationTest
 
-# Calls each function on the data, in parallel, and returns the results in order.
+# A Caller calls each function on the data, in parallel, and returns the results in order.
 Caller = Callable[[Sequence[Callable[[Dataset], Any]]], list[Any]]
 
 _DEFAULT_REFITTED_COUNT, _DEFAULT_FIXED_COUNT = 99, 199  # permutations
 _PERMUTATIONS_PER_PART = 10
 _N_PLOTTED_FEATURES = 6
-# A default test is run up to a cost in permutations × samples × dimensions × classes. It may cost
-# more where it is the only evidence, because the error's interval reaches the baseline.
+# By default, the permutation test runs only if permutations × samples × dimensions × classes is
+# within a limit. The higher limit applies if the error's confidence interval reaches the baseline,
+# because the test is then the only evidence of signal.
 _MAX_CONFIRMING_COST, _MAX_DECIDING_COST = 2_500_000, 25_000_000
-# A method above this complexity is iterative, and counts as so many times as costly.
+# A method above this complexity is iterative, and its cost is multiplied by the factor.
 _MAX_DIRECT_COMPLEXITY, _ITERATIVE_COST_FACTOR = 2, 10
 
 
@@ -46,7 +47,8 @@ def compute_analysis(
 ) -> Analysis:
     """Return the analysis of the first repeat of `selection`, whose results `tasks` computed.
 
-    If `n_permutations` is None, the permutation test is run only if it is cheap.
+    If `n_permutations` is None, the permutation test runs only if its estimated cost is within a
+    limit. `call_functions` computes the parts on `dataset`, in the workers.
     """
     best, predictions = selection.best, selection.predictions[0]
     fold_tasks = [
@@ -110,7 +112,7 @@ def _add_plotted_values(analysis: Analysis, dataset: Dataset, run: Run) -> Analy
 
 
 def _compute_part(name: str, *arguments: Any) -> Any:
-    """Call the function "module:name" of this package, on one BLAS thread."""
+    """Return `name(*arguments)` on one BLAS thread. `name` is "module:function" in this package."""
     function = pkgutil.resolve_name(f"{__package__}.{name}")
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         return function(*arguments)
@@ -119,9 +121,9 @@ def _compute_part(name: str, *arguments: Any) -> Any:
 def _estimate_cost(task: Task, run: Run) -> int:
     """Return the cost of one cross-validation of `task`, on the data of `run`."""
     steps, n_dimensions = task.steps[1:], run.n_features
-    if steps[0].method.is_rotation_invariant:  # it then works in the span of the samples
+    if steps[0].method.is_rotation_invariant:  # It is fitted in the span of the samples.
         n_dimensions = min(n_dimensions, run.n_train)
-    n_dimensions = max(n_dimensions, run.n_train // 4)  # which allows for a kernel matrix
+    n_dimensions = max(n_dimensions, run.n_train // 4)  # This allows for a kernel matrix.
     is_iterative = any(step.method.complexity > _MAX_DIRECT_COMPLEXITY for step in steps)
     factor = _ITERATIVE_COST_FACTOR if is_iterative else 1
     return factor * run.n_train * n_dimensions * run.n_classes

@@ -32,11 +32,11 @@ class _Candidate(NamedTuple):
 
 
 def find_confounders(dataset: Dataset, run: Run) -> tuple[Confounder, ...]:
-    """Return the confounders of the table that was tested, by descending effect size."""
+    """Return the confounders in the tested table of `dataset`, by descending effect size."""
     if len(dataset.y_test):
         X, labels, groups = dataset.X_test, dataset.y_test, dataset.test_groups
         dataset = replace(dataset, X_train=X, y_train=labels, groups=groups)
-    if dataset.has_contiguous_groups:  # batches may be what made adjacent rows dependent
+    if dataset.has_contiguous_groups:  # The blocks may be the very batches that confound.
         dataset = replace(dataset, groups=None)
     candidates = [*_iter_columns(dataset), *_iter_row_total(dataset, run)]
     design = StudyDesign(dataset.y_train, dataset.groups)
@@ -62,7 +62,11 @@ def find_confounders(dataset: Dataset, run: Run) -> tuple[Confounder, ...]:
 
 
 def _iter_columns(dataset: Dataset) -> Iterator[_Candidate]:
-    """A column whose values recur is tried as categories and, if it is numeric, as numbers."""
+    """Yield a candidate for each excluded column of `dataset`.
+
+    A column whose values recur is yielded as categories. If it is numeric, it is also yielded as
+    numbers.
+    """
     schema, rows = dataset.schema, dataset.table_rows
     if not (schema and rows):
         return
@@ -90,7 +94,7 @@ def _iter_columns(dataset: Dataset) -> Iterator[_Candidate]:
 
 
 def _can_group(codes: Array, labels: Array) -> bool:
-    """Whether there are enough groups to cross-validate, and each class is in several."""
+    """Return whether the groups `codes` suffice to cross-validate every class of `labels`."""
     design = StudyDesign(labels, codes)
     return bool(design.groups.max() + 1 >= _MIN_GROUPS and design.is_testable[labels].all())
 
@@ -111,9 +115,10 @@ def _iter_row_total(dataset: Dataset, run: Run) -> Iterator[_Candidate]:
 
 
 def _is_common_factor(X: Matrix, labels: Array) -> bool:
-    """Whether the median feature follows the total from class to class, as in a size factor.
+    """Return whether the median feature of X follows the row total across the classes `labels`.
 
-    A real signal can shift the total too, but it does so through a minority of the features.
+    A size factor, such as sequencing depth, has that effect. A real signal can shift the total
+    too, but it does so through a minority of the features.
     """
     counts = np.bincount(labels)
     totals = np.bincount(labels, np.ravel(X.sum(axis=1))) / np.maximum(counts, 1)

@@ -15,7 +15,7 @@ from reproduce.tabular.analysis.results import REVISION, Analysis
 
 
 def analyze_features(run: Run, dataset: Dataset) -> Analysis:
-    """Return an analysis that still lacks the parts that need a model."""
+    """Return the Analysis of `dataset` for `run`, without the parts that need a model."""
     dataset = dataset.uncentered or dataset
     tested = drop_untestable_classes(dataset)
     design = StudyDesign(tested.y_train, tested.groups)

@@ -20,13 +20,17 @@ _MAX_DIRECTIONS = 32  # of central differences
 
 
 def compute_scores(steps: Sequence[Estimator], X: Array, n_classes: int) -> Array:
+    """Return the scores of the fitted `steps` for X, of shape (n_samples, n_classes)."""
     for transformer in steps[:-1]:
         X = transformer.transform(X)
     return predict_with_scores(steps[-1], X, n_classes)[1]
 
 
 def compute_gradients(steps: Sequence[Estimator], X: Array, contrasts: Array) -> Array:
-    """Return an array like X. A row of `contrasts` has 1 and -1 at its sample's two classes."""
+    """Return the gradient of the margin of `steps` at each sample of X, in the shape of X.
+
+    A row of `contrasts` has 1 and -1 at the two classes whose scores make that sample's margin.
+    """
     step, *later = steps
     if later and hasattr(step, "components_"):
         return compute_gradients(later, step.transform(X), contrasts) @ step.components_
@@ -62,9 +66,10 @@ def _compute_kernel_gradients(X: Array, centers: Matrix, gamma: float, weights: 
 
 
 def _compute_differences(steps: Sequence[Estimator], X: Array, contrasts: Array) -> Array:
-    """Steps of a standard deviation also give a slope to scores that are only 0 or 1.
+    """Return the gradients of `compute_gradients`, estimated by central differences.
 
-    With many inputs, the directions are the principal axes of X.
+    The step size is one standard deviation, so that scores which are only 0 or 1 have a slope too.
+    If X has many features, the directions are its principal axes.
     """
     is_wide = X.shape[1] > _MAX_DIRECTIONS
     axes = np.linalg.svd(X - X.mean(axis=0), False)[2] if is_wide else np.eye(X.shape[1])

@@ -22,7 +22,7 @@ from reproduce.numerics.sampling import draw_stratified_subsample
 from reproduce.tabular.analysis.gradients import compute_gradients, compute_scores
 
 _PATH_POSITIONS = (np.arange(4) + 0.5) / 4  # from the mean sample at 0 to the sample at 1
-_MIN_SAMPLES, _MAX_SAMPLES, _MAX_VALUES = 50, 1000, 10**7  # to attribute, in one fold
+_MIN_SAMPLES, _MAX_SAMPLES, _MAX_VALUES = 50, 1000, 10**7  # These limit each fold's test samples.
 _MAX_BATCH_SIZE, _MAX_BATCH_VALUES = 200, 2 * 10**6
 
 
@@ -40,7 +40,7 @@ def compute_importances(fold_tasks: Sequence[Task], dataset: Dataset) -> Array:
 
 
 def _sum_attributions(cache: FitCache, task: Task, split: Split) -> Array:
-    """Fit `task`, and return each feature's sum of absolute attributions in the test of `split`."""
+    """Fit `task`, and return each feature's absolute attribution, summed over `split`."""
     spec = task.make_spec({}, task.classifier, excluded_folds=split.excluded_folds)
     steps = [cache.fit_step(spec[:end]).estimator for end in range(2, len(spec.steps))]
     steps.append(cache.fit_classifier(spec).estimator)

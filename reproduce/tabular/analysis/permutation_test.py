@@ -49,7 +49,7 @@ def score_permutations(
     design = StudyDesign(dataset.y_train[tested], cache.get_groups(specs[0])[tested])
 
     def cross_validate(seed: int | None) -> float:
-        # A unit takes its donor's fold with its label, so that the folds stay stratified.
+        # The fold is permuted together with the label, so that the folds stay stratified.
         donors = tested[design.permute_units(seed)]
         labels, folds = dataset.y_train[donors], cache.folds[donors]
         predicted = np.empty_like(labels)
@@ -65,5 +65,5 @@ def score_permutations(
 
 
 def _compute_balanced_error(labels: Array, predicted: Array) -> float:
-    """Round the error, so that equal errors compare as equal in the p-value."""
+    """Return the balanced error of `predicted` in %, rounded so that ties are exact."""
     return round(100 * float(np.mean(compute_weights(labels, BALANCED) * (labels != predicted))), 9)

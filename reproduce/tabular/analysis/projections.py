@@ -23,7 +23,7 @@ def analyze_projections(task: Task, dataset: Dataset) -> dict[str, Any]:
     t2, q_residual = _cross_validate_distances(final, dataset)
     limits = np.array([compute_limit(t2), compute_limit(q_residual)])
     is_inlier = (t2 <= limits[0]) & (q_residual <= limits[1])
-    # An outlier would take a component of the model for new samples, and hide others like it.
+    # Outliers are excluded: a component would fit them, and similar new samples would then pass.
     model = _fit_outlier_model(X[is_inlier[cache.get_indices(final)]])
     if task.protocol.has_test_set:
         t2, q_residual, *_ = model.compute_distances(cache.transform(final, Split(())))
@@ -44,7 +44,7 @@ def analyze_projections(task: Task, dataset: Dataset) -> dict[str, Any]:
 def _cross_validate_distances(preprocessor: PipelineSpec, dataset: Dataset) -> Array:
     """Return the training samples' T² and Q, each from a model that was fitted without its fold.
 
-    A model of wide data fits its own samples too well, and a failed one would take a component.
+    On wide data, a PCA model fits its own samples too well, and a component would fit an outlier.
     """
     assignment = replace(preprocessor.assignment, first=None)
     # The samples that no outer fold can test are held out with the first fold.
@@ -59,7 +59,7 @@ def _cross_validate_distances(preprocessor: PipelineSpec, dataset: Dataset) -> A
 
 
 def _fit_outlier_model(X: Matrix) -> OutlierModel:
-    """Return a PCA model of X. It has fewer components than X has rank, so that Q is defined."""
+    """Return a PCA model of X, with fewer components than the rank of X so that Q is not zero."""
     if X.shape[0] < 2:
         return OutlierModel(np.zeros(X.shape[1]), np.empty((0, X.shape[1])), np.empty(0))
     pca = PCA(min(N_COMPONENTS + 1, *X.shape)).fit(X)
@@ -71,7 +71,8 @@ def _fit_outlier_model(X: Matrix) -> OutlierModel:
 def _compute_squared_vip(X: Matrix, labels: Array, n_components: int) -> Array:
     """Return the square of each column's variable importance in projection, whose mean is 1.
 
-    That is its squared PLS weights, averaged by the variance of the classes that each explains.
+    It is the mean of the column's squared weights in `n_components` PLS components of X. Each
+    component is weighted by the variance of the one-hot `labels` that it explains.
     """
     pls = PLS(min(n_components, X.shape[1])).fit(X, labels)
     scores, one_hot = pls.transform(X), np.eye(labels.max() + 1)[labels]

@@ -15,8 +15,8 @@ from reproduce.storage.records import Provenance, Record, Run
 from reproduce.storage.store import DamagedFileError, Store
 
 REVISION = 5  # increment it whenever an analysis's numbers change
-# A confounder's Bonferroni-adjusted p-value is below the first. Its effect size is at least the
-# second, which is the square of what Cohen (1988) calls a medium effect.
+# A confounder has a Bonferroni-adjusted p-value below this level, and at least this effect size,
+# which is the square of what Cohen (1988) calls a medium effect.
 CONFOUNDER_LEVEL, MIN_CONFOUNDER_EFFECT = 0.01, 0.09
 _EMPTY: np.ndarray = np.empty(0)
 
@@ -32,7 +32,7 @@ class PermutationTest(Struct, frozen=True, kw_only=True):
     # predictions for a single test set. Only version 0.4 used a nearest-centroid classifier.
     null_model: Literal["selected", "fixed", "centroid"] = "selected"
     is_exhaustive: bool = False  # whether the study design allows no further permutation
-    stopped_early: bool = False  # only version 0.4 did, by the rule of Besag and Clifford
+    stopped_early: bool = False  # Only version 0.4 stopped early, by Besag and Clifford's rule.
 
     @property
     def min_p_value(self) -> float:
@@ -53,7 +53,7 @@ class Analysis(Struct, frozen=True, kw_only=True, eq=False):
     """Unless a comment says otherwise, an array has a value for each of `Run.features`."""
 
     importances: np.ndarray  # out-of-fold, from 0 to 1 for the most important
-    # Univariate. They are NaN for a feature that cannot be tested, such as a constant one.
+    # The univariate statistics are NaN for a feature that cannot be tested, such as a constant one.
     effect_sizes: np.ndarray  # from 0 to 1: ε² of the ranks, or Cramér's V² for categories
     p_values: np.ndarray
     q_values: np.ndarray  # Benjamini-Hochberg
@@ -113,18 +113,21 @@ def count_vip_components(n_classes: int) -> int:
 
 
 def load_candidates(store: Store, run: Run) -> list[CVResult]:
-    """Load the results that the run's summary selects among."""
+    """Return the results in `store` that the summary of `run` selects among."""
     done = [result for result in filter_study(load_results(store, run), None) if result.is_done]
     return find_candidates(done) if run.experiment.recommend else []
 
 
 def list_selected_keys(selection: ModelSelection) -> list[str]:
-    """List the keys of the tasks that the final selection and each outer fold's selected."""
+    """Return the task keys of the final model of `selection`, and then of each outer fold's."""
     return [result.repeats[0].score for result in (selection.best, *selection.fold_best)]
 
 
 def find_analysis_record(store: Store, key: str | None) -> Record | None:
-    """Load a record. A damaged one counts as missing, so that the next run replaces it."""
+    """Return the record with this `key` in `store`, or None if it is missing or damaged.
+
+    The next run then replaces a damaged record.
+    """
     try:
         return store.find_record(key) if key else None
     except DamagedFileError:
@@ -134,7 +137,10 @@ def find_analysis_record(store: Store, key: str | None) -> Record | None:
 def load_analysis(
     store: Store, run: Run, selection: ModelSelection | None = None
 ) -> Analysis | None:
-    """Load a run's analysis, unless it has none or `selection` has other models by now."""
+    """Return the analysis of `run`, or None if it has none for the models of `selection`.
+
+    If `selection` is None, the models are selected from the results in `store`.
+    """
     if not (record := find_analysis_record(store, run.analysis_key)):
         return None
     if selection is None and (candidates := load_candidates(store, run)):

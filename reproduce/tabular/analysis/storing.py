@@ -1,4 +1,4 @@
-"""Giving a finished run its analysis, which is computed only if the store lacks it."""
+"""Storing a finished run's analysis, which is computed only if the store lacks it."""
 
 from functools import partial
 
@@ -21,7 +21,7 @@ from reproduce.tabular.analysis.results import (
 
 
 def store_analysis(plan: Plan, request: Request, dispatcher: Dispatcher) -> Run:
-    """Analyze the run's selected model, and return the run with its `analysis_key`.
+    """Analyze the selected model of `plan`, and return its run with the `analysis_key` set.
 
     If `request` gives no number of permutations, that of the run's previous analysis applies.
     """
@@ -35,7 +35,7 @@ def store_analysis(plan: Plan, request: Request, dispatcher: Dispatcher) -> Run:
     selected = {selection.best, *selection.fold_best}
     tasks = {result: task for result in selected if (task := planner.find_task(result))}
     if len(tasks) < len(selected):
-        return plan.run  # today's code would not fit the models that were tested
+        return plan.run  # The code has changed, so a refit would differ from the tested models.
     columns = (
         [column for column in plan.run.schema.columns if not column.is_feature]
         if plan.run.schema
