@@ -267,6 +267,8 @@ def _add_test_set(
     _validate_normalization(schema, encoded.X)
     group_ids = encoding.extract_group_ids(schema, table, encoded.indices)
     y = _extract_labels(schema, table, encoded.indices)
+    if schema.is_paired and group_ids is not None:
+        validate_pairing(y, group_ids)
     groups, _, _ = assign_groups(encoded.X, y, data.features, group_ids, folds)
     data = replace(data, X_test=encoded.X, y_test=y, test_groups=groups)
     data = replace(data, table_rows=_make_table_rows(schema, all_rows, encoded, is_sample))

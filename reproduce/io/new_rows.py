@@ -15,7 +15,7 @@ from reproduce.io.names import ColumnLookup
 from reproduce.io.pairing import center_subjects
 from reproduce.io.readers.formats import join_sample_sheet, read_table
 from reproduce.io.schema import Schema
-from reproduce.io.table import ReadHints, get_metadata, get_title
+from reproduce.io.table import ReadHints, get_metadata, get_title, is_sparse
 from reproduce.options import FileOptions, TableSource
 
 
@@ -65,6 +65,7 @@ def read_new_rows(source: TableSource, schema: Schema, options: FileOptions) -> 
         groups=groups,
         row_labels=table.index,
         has_all_features=schema.needed is None
+        or is_sparse(table)
         or all(feature.name in encoded.indices for feature in schema.features),
     )
 

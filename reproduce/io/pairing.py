@@ -40,7 +40,7 @@ def center_subjects(schema: Schema, table: pd.DataFrame, encoded: EncodedTable) 
 
 
 def validate_pairing(labels: np.ndarray, subjects: np.ndarray | None) -> None:
-    """Raise ReproduceError unless each of the training table's `subjects` has several classes."""
+    """Raise ReproduceError unless each of a labelled table's `subjects` has several classes."""
     if subjects is None:
         raise ReproduceError("--paired requires --group, the column that identifies the subjects.")
     class_counts = pd.Series(labels).groupby(subjects).nunique()

@@ -65,7 +65,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Matrix:
-        if sparse.issparse(X):
+        if sparse.issparse(X) and not self.schema.is_paired:
             indices = self._match_columns(X.shape[1])
             columns = [indices[name] for name in self.get_feature_names_out()]
             return sparse.csr_matrix(X, dtype=np.float64)[:, columns]

@@ -362,7 +362,7 @@ def _describe_projections(summary: Summary) -> Iterator[str]:
         "Each sample's Hotelling's T² and squared residual distance Q (Jackson and Mudholkar, "
         f"1979) are from a PCA of {source}, with {len(analysis.pca_variances)} components. Their "
         f"{LIMIT_LEVEL:.1%} limits follow from the median and the MAD of the cube roots of the "
-        "training samples' out-of-fold distances, as in ROBPCA (Hubert and others, 2005). "
+        "distinct training samples' out-of-fold distances, as in ROBPCA (Hubert and others, 2005). "
         f"The limits were exceeded by {format_count(len(summary.outliers), 'sample')}, and none "
         "was removed."
     )

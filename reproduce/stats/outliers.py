@@ -58,6 +58,5 @@ def compute_limit(distances: np.ndarray) -> float:
     """
     roots, normal = np.cbrt(distances), NormalDist()
     center = np.median(roots)
-    # With discrete features, over half of the distances can be equal.
-    scale = np.median(np.abs(roots - center)) / normal.inv_cdf(0.75) or roots.std()
+    scale = np.median(np.abs(roots - center)) / normal.inv_cdf(0.75)
     return float((center + normal.inv_cdf(LIMIT_LEVEL) * scale) ** 3) + 1e-9

@@ -70,6 +70,7 @@ def _average_units(X: Matrix, design: StudyDesign) -> Matrix:
     by_unit = _encode_one_hot(design.units, design.n_units)
     if sparse.issparse(X):
         return (by_unit / design.unit_sizes[:, None] @ X).astype(np.float32)
+    X = X - np.fmin.reduce(X)  # or a large offset would use up that precision
     return (by_unit @ np.nan_to_num(X) / (by_unit @ ~np.isnan(X))).astype(np.float32)
 
 

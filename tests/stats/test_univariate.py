@@ -60,9 +60,8 @@ def test_sparse_input_matches_dense_input(groups):
 def test_groups_of_one_class_are_tested_by_their_means():
     values, groups = np.random.RandomState(0).normal(size=60), np.arange(60) % 12
     expected = compute_kruskal(np.bincount(groups, values), LABELS[:12]).pvalue
-    assert compute_associations(values[:, None], LABELS, groups).p_values[0] == pytest.approx(
-        expected
-    )
+    X = np.column_stack([values, values + 1e9])
+    assert compute_associations(X, LABELS, groups).p_values == pytest.approx([expected] * 2)
 
 
 def test_complete_blocks_with_replicates_get_friedmans_test_of_the_units_means():

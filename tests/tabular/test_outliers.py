@@ -105,13 +105,16 @@ def test_new_samples_are_checked_by_the_same_model(cli):
     np.testing.assert_allclose(tested.q_residual, rows.q_residual, rtol=1e-5)
 
 
-@pytest.mark.parametrize("columns", [["number"], ["number", "colour", "constant"]])
-def test_narrow_tables_have_few_outliers(columns):
+@pytest.mark.parametrize(
+    "columns", [["number"], ["colour"], ["colour", "site"], ["number", "colour", "constant"]]
+)
+def test_narrow_and_discrete_tables_have_few_outliers(columns):
     rng = np.random.RandomState(0)
     values = {
         "number": rng.normal(size=100),
         "colour": rng.choice(list("aaab"), 100),
         "constant": 1,
     }
+    values["site"] = rng.choice(list("xyz"), 100)
     frame = pd.DataFrame(values)[columns].assign(kind=np.arange(100) % 2)
     assert len(run_frame(frame, folds="random").summary.outliers) <= 5

@@ -5,6 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 
 import reproduce
@@ -60,6 +61,8 @@ def test_new_samples_need_their_subject_and_a_partner(cli):
         assert message in cli("predict", "new.csv", code=1).stderr
         with pytest.raises(ValueError, match=message):
             model.predict(rows)
+    with pytest.raises(ValueError):  # it has no column of subjects
+        model.predict(sparse.csr_matrix(new.filter(like="g").to_numpy()))
     tested = reproduce.run(make_crossover(), test=new, paired=True, normalize="clr", **OPTIONS)
     assert tested.summary.error < 15
 
@@ -71,4 +74,6 @@ def test_pairing_stops_without_groups_or_where_a_group_has_one_class():
     frame.loc[:2, "kind"] = 0
     with pytest.raises(ReproduceError, match=r"'p00' has one\. .* would erase its class"):
         reproduce.run(frame, paired=True, **OPTIONS)
+    with pytest.raises(ReproduceError, match="would erase its class"):
+        reproduce.run(make_crossover(seed=1), test=frame, paired=True, **OPTIONS)
     assert "--paired" not in str(reproduce.run(frame, **OPTIONS))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from reproduce.io.dataset import Dataset, Matrix
+from reproduce.io.dataset import Dataset, Matrix, hash_rows
 from reproduce.model_selection.fit_cache import FitCache
 from reproduce.model_selection.splitters import Split, assign_folds
 from reproduce.model_selection.task import PipelineSpec, Task
@@ -21,7 +21,9 @@ def analyze_projections(task: Task, dataset: Dataset) -> dict[str, Any]:
     final = task.make_spec({}, None, excluded_folds=task.protocol.final_excluded_folds)[:1]
     X, labels = cache.transform(final), cache.get_labels(final)
     t2, q_residual = _cross_validate_distances(final, dataset)
-    limits = np.array([compute_limit(t2), compute_limit(q_residual)])
+    # Equal rows count once. With discrete features, they would leave the distances no spread.
+    distinct = np.unique(hash_rows(dataset.X_train), return_index=True)[1]
+    limits = np.array([compute_limit(t2[distinct]), compute_limit(q_residual[distinct])])
     is_inlier = (t2 <= limits[0]) & (q_residual <= limits[1])
     # Outliers are excluded: a component would fit them, and similar new samples would then pass.
     model = _fit_outlier_model(X[is_inlier[cache.get_indices(final)]])
