@@ -86,7 +86,12 @@ def run_nested_cv(n_samples, test_scheme, metric="error", groups=None, step=None
     y = rng.choice(3, n_samples + 40, p=[0.6, 0.3, 0.1])
     X = rng.normal(np.eye(4)[y])
     dataset = Dataset.from_labels(X[40:], y[40:].astype(str), X[:40], y[:40].astype(str))
-    knn = Method(title="", estimator="sklearn.neighbors:KNeighborsClassifier", is_custom=True)
+    knn = Method(
+        title="",
+        estimator="sklearn.neighbors:KNeighborsClassifier",
+        is_custom=True,
+        is_storable=False,
+    )
     param_grid = {"n_neighbors": (1, 5, 9), "p": (2, 1)}
     protocol = Protocol(test_scheme=test_scheme, cv=CVSpec(**cv_fields), metric=metric)
     task = Task(
@@ -133,6 +138,7 @@ def test_calibrated_nested_cv_output_changes_only_with_its_revision():
     method = METHODS["logistic"]
     step = Step(name="logistic", method=method, param_grid={"C": (1, 0.1)}, bounds=method.bounds)
     outputs = [run_nested_cv(300, "every fold", m, step=step) for m in ("error", "balanced")]
+    outputs.append(run_nested_cv(300, "every fold", groups=np.arange(300) // 30, step=step))
     entry, actual = f"validation {VALIDATION_REVISION}", compute_fingerprint(outputs)
     assert actual == PINNED_SIGNATURES.get(entry), f'"{entry}": "{actual}"'
 

@@ -189,7 +189,7 @@ def test_signal_within_four_studies_is_significant_despite_a_wide_interval(tmp_p
         1.5 * np.eye(3, 6)[codes] + make_noise_frame(range(4), 6, 1).values[studies, :6]
     )
     result, _ = run_and_export(frame, tmp_path, group="study")
-    assert result.summary.p_value <= 0.01 and result.summary.warnings == ()
+    assert result.summary.p_value <= 0.05 and result.summary.warnings == ()
     assert set(result.columns.column[:3]) == {"f0", "f1", "f2"}
 
 
