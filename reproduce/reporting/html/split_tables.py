@@ -14,7 +14,7 @@ def has_long_word(heading: str) -> bool:
 
 def split_for_phone(table: Table) -> list[Table]:
     """Return `table` split into parts that fit a screen 390 pixels wide."""
-    return _split_table(table, line_length=47, padding=2)
+    return _split_table(table, line_length=47, padding=2, min_columns=1)
 
 
 def split_for_desktop(table: Table) -> list[Table]:
@@ -24,7 +24,7 @@ def split_for_desktop(table: Table) -> list[Table]:
     label_width = sum(padding + max(map(_measure_longest_word, column)) for column in labels)
     if label_width + sum(_measure_columns(table, padding)) <= line_length:
         return [table]
-    return _split_table(table, line_length, padding)
+    return _split_table(table, line_length, padding, min_columns=2)
 
 
 def _measure_longest_word(heading: str) -> int:
@@ -41,10 +41,11 @@ def _measure_columns(table: Table, padding: int) -> list[int]:
     ]
 
 
-def _split_table(table: Table, line_length: int, padding: int) -> list[Table]:
+def _split_table(table: Table, line_length: int, padding: int, min_columns: int) -> list[Table]:
     """Return parts of `table` that fit in `line_length` characters, with `padding` per column.
 
-    In each part, the label columns are joined into one column, whose text wraps.
+    A part has at least `min_columns` value columns, even if they exceed `line_length`. Its label
+    columns are joined into one column, whose text wraps.
     """
     labels = [", ".join(filter(None, row.labels)) for row in table.rows]
     capacity = (
@@ -52,11 +53,15 @@ def _split_table(table: Table, line_length: int, padding: int) -> list[Table]:
     )
     parts, part_width = [list[int]()], 0
     for index, width in enumerate(_measure_columns(table, padding)):
-        if parts[-1] and part_width + width > capacity:
+        if len(parts[-1]) >= min_columns and part_width + width > capacity:
             parts.append([])
             part_width = 0
         parts[-1].append(index)
         part_width += width
+    # A short last part takes columns from the previous part, or all of them if too few remain.
+    while len(parts) > 1 and min(map(len, parts[-2:])) < min_columns:
+        parts[-1].insert(0, parts[-2].pop())
+        parts = list(filter(None, parts))
     return [
         replace(
             table,
