@@ -72,11 +72,14 @@ def _replace_file(temporary: Path, path: Path) -> None:
     temporary.replace(path)
 
 
-def write_unless_edited(directory: Path, contents: dict[str, bytes], *, force: bool) -> None:
-    """Write `contents`, which maps file names to bytes, into `directory`.
+def write_unless_edited(
+    directory: Path, contents: dict[str, bytes], stale_pattern: str, *, force: bool
+) -> list[str]:
+    """Write `contents`, which maps relative paths to bytes, into `directory`.
 
     Unless `force`, raise UsageError if that would replace a file that this function did not write,
-    or that has been edited since.
+    or that has been edited since. Other files that match the glob `stale_pattern` are deleted if
+    they are as this function wrote them. Return the relative paths of those that remain.
     """
     checksums = {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
     previous: dict[str, str] = {}
@@ -97,6 +100,15 @@ def write_unless_edited(directory: Path, contents: dict[str, bytes], *, force: b
             )
     contents = contents | {_CHECKSUMS_FILE: msgspec.json.encode(checksums)}
     write_files_atomically({directory / name: content for name, content in contents.items()})
+    remaining = []
+    for path in sorted(filter(Path.is_file, directory.glob(stale_pattern))):
+        if (name := path.relative_to(directory).as_posix()) in contents:
+            continue
+        if name in previous and compute_checksum(path) == previous[name]:
+            path.unlink()
+        else:
+            remaining.append(name)
+    return remaining
 
 
 def compute_checksum(path: Path) -> str:

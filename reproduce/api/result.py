@@ -156,6 +156,28 @@ class RunResult:
         figure = make_loading_figure(self.summary, reducer and normalize_method_name(reducer))
         return _draw_figure(ax, figure, "there are no loadings, as no model is linear.")
 
+    def plot_outliers(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw each sample's Q residual against its Hotelling's T², on `ax` or a new figure."""
+        from reproduce.reporting.figures.outliers import make_outlier_figure
+
+        problem = "there is no outlier plot, as the run has no distances from a PCA model."
+        return _draw_figure(ax, make_outlier_figure(self.summary), problem)
+
+    def plot_feature(self, ax: "Axes | None" = None, *, feature: str | None = None) -> "Axes":
+        """Draw a feature's values by class, as box plots with the samples.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. By default, on a new figure.
+        feature : str, default=None
+            One of the six most important numeric features. By default, the first.
+        """
+        from reproduce.reporting.figures.box_plots import make_box_figure
+
+        problem = "there is no box plot, as the run has ranked no numeric feature."
+        return _draw_figure(ax, make_box_figure(self.summary, feature), problem)
+
     def plot_roc(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the ROC curve, averaged over the outer folds, on `ax` or a new figure."""
         from reproduce.reporting.figures.performance import make_roc_figure

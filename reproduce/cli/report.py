@@ -1,6 +1,8 @@
 """The commands that write a run's results as files: the HTML page, and the exports."""
 
 import shlex
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +77,8 @@ def report(
     validate_suffix(output, "an HTML page", [".html", ".htm", ".xhtml"], hint)
     if figure_format and not figures:
         raise UsageError("--figure-format requires --figures DIR.")
-    from reproduce.reporting.html.page import build_page, render_figures, render_page
+    from reproduce.reporting.figures.rendering import render_figures
+    from reproduce.reporting.html.page import build_page, render_page
 
     filters = asdict(query)
     arguments = [f"--run={prefix}" for prefix in filters.pop("id_prefixes")]
@@ -87,9 +90,8 @@ def report(
     page = build_page(store, load_results(store, *runs), query, command, color_by, request)
     files = {output: render_page(page)}
     if figures:
-        files |= {
-            figures / k: file for k, file in render_figures(page, figure_format or "png").items()
-        }
+        rendered = render_figures(chain(*page.figures.values()), figure_format or "png")
+        files |= {figures / name: file for name, file in rendered.items()}
     for path, file in files.items():
         validate_output_path(path, store)
         options.write_output(path, file.content)
@@ -101,7 +103,11 @@ def report(
             "`reproduce run`, and not to --color-by.",
             err=True,
         )
-    if missing := sorted({glyph for file in files.values() for glyph in file.missing_glyphs}):
+    _warn_of_missing_glyphs(file.missing_glyphs for file in files.values())
+
+
+def _warn_of_missing_glyphs(glyph_sets: Iterable[set[str]]) -> None:
+    if missing := sorted(set(chain(*glyph_sets))):
         click.echo(
             f"No installed font has {format_quoted(missing)}, so the figures show boxes in their "
             "place. Install one that does, such as Noto Sans CJK, and repeat the command.",
@@ -114,14 +120,17 @@ def report(
 @click.option("--force", is_flag=True, help="Overwrite files that are edited or more complete.")
 @options.add_query_options
 def export(store: Store, query: RunQuery, directory: Path, force: bool) -> None:
-    """Write a run's summary, with the metrics, samples, features and methods behind it.
+    """Write a run's summary, with its metrics, samples, features, methods and figures.
 
-    DIRECTORY gets summary.json, metrics.csv, rows.csv, columns.csv and methods.md.
+    DIRECTORY gets summary.json, metrics.csv, rows.csv, columns.csv and methods.md, and each figure
+    as figures/NAME.svg and figures/NAME.pdf.
 
     \b
     Example:
       reproduce export --dataset wines for-the-paper
     """
+    from reproduce.reporting.figures.rendering import render_figures
+    from reproduce.reporting.figures.summary import make_summary_figures
     from reproduce.reporting.methods_text import render_methods
     from reproduce.tabular.exports import make_class_table, make_feature_table, make_row_table
     from reproduce.tabular.summary import load_summary
@@ -135,8 +144,6 @@ def export(store: Store, query: RunQuery, directory: Path, force: bool) -> None:
     texts = {"summary.json": f"{json.format(json.encode(summary.to_dict())).decode()}\n"}
     texts |= {name: render_columns(columns) for name, columns in tables.items()}
     texts["methods.md"] = render_methods(summary)
-    for name in texts:
-        validate_output_path(directory / name, store)
     columns_path = directory / "columns.csv"
     if (
         not (summary.analysis or force)
@@ -147,8 +154,18 @@ def export(store: Store, query: RunQuery, directory: Path, force: bool) -> None:
             f"this run has no importances or statistical tests, and would replace the export in "
             f"{directory}. Repeat `{summary.recommended.full_command}` first, or give --force."
         )
-    write_unless_edited(directory, {k: text.encode() for k, text in texts.items()}, force=force)
-    messages = [f"Wrote {', '.join(texts)} in {directory}."]
+    figures = render_figures(make_summary_figures(summary).to_list(), "svg", "pdf")
+    contents = {name: text.encode() for name, text in texts.items()}
+    contents |= {f"figures/{name}": file.content for name, file in figures.items()}
+    for name in contents:
+        validate_output_path(directory / name, store)
+    remaining = write_unless_edited(directory, contents, "figures/[!.]*", force=force)
+    messages = [f"Wrote {', '.join(texts)}, figures/*.svg and figures/*.pdf in {directory}."]
+    if remaining:
+        messages.append(
+            f"Warning: these files are not from this export, and may show another run: "
+            f"{format_quoted(remaining)}."
+        )
     messages += dict.fromkeys(m for columns in tables.values() for m in describe_formulas(columns))
     messages += [f"Warning: {warning.message}" for warning in summary.warnings]
     if not summary.analysis:
@@ -158,3 +175,4 @@ def export(store: Store, query: RunQuery, directory: Path, force: bool) -> None:
             "The table is large, so one fold was tested. The other rows have no values."
         )
     click.echo("\n".join(messages), err=True)
+    _warn_of_missing_glyphs(file.missing_glyphs for file in figures.values())

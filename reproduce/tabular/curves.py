@@ -1,20 +1,14 @@
-"""The curves of a summary's out-of-fold probabilities, and the ellipses of a score plot.
+"""The ROC curves of a summary's out-of-fold probabilities, and the ellipses of a score plot."""
 
-The outer folds' probabilities have different offsets, so each fold gets its own ROC and
-precision-recall curve. Their vertical mean has the mean of their areas.
-"""
-
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.calibration import calibration_curve
-from sklearn.metrics import precision_recall_curve, roc_curve
+from sklearn.metrics import roc_curve
 
 from reproduce.tabular.summary import Summary
 
 _MAX_VERTICES = 2001  # resampling a curve to so many changes its area by less than 0.0003
-_MAX_BINS, _MIN_BINS, _SAMPLES_PER_BIN = 10, 3, 15
 _ELLIPSE_LEVEL, _MIN_ELLIPSE_SAMPLES = 0.95, 4
 
 
@@ -30,25 +24,9 @@ class Curve(NamedTuple):
 
 
 def compute_roc_curves(summary: Summary, codes: Iterable[int]) -> dict[int, Curve]:
-    """Return the ROC curve of each class in `codes` against the rest. Its area is the AUC."""
-    return _average_folds(lambda *fold: Curve(*roc_curve(*fold)[:2]), summary, codes)
+    """Return the ROC curve of each class in `codes` against the rest. Its area is the AUC.
 
-
-def compute_precision_recall_curves(summary: Summary, codes: Iterable[int]) -> dict[int, Curve]:
-    """Return precision against recall for each class in `codes`. The area is average precision."""
-
-    def compute_steps(is_positive: np.ndarray, scores: np.ndarray) -> Curve:
-        precision, recall, _ = precision_recall_curve(is_positive, scores, drop_intermediate=True)
-        return Curve(np.repeat(recall[::-1], 2)[1:-1], np.repeat(precision[-2::-1], 2))
-
-    return _average_folds(compute_steps, summary, codes)
-
-
-def _average_folds(
-    compute_curve: Callable[[np.ndarray, np.ndarray], Curve], summary: Summary, codes: Iterable[int]
-) -> dict[int, Curve]:
-    """Return the mean of `compute_curve` over the outer folds, for each class in `codes`.
-
+    The outer folds' probabilities have different offsets, so it is the mean of the folds' curves.
     A fold counts only if it has both positives and negatives. A class with no such fold is omitted.
     """
     labels, folds = summary.predictions.labels, summary.predictions.outer_folds
@@ -57,7 +35,7 @@ def _average_folds(
     for code in codes:
         is_positive = labels == code
         curves = [
-            compute_curve(is_positive[mask], summary.probabilities[mask, code])
+            Curve(*roc_curve(is_positive[mask], summary.probabilities[mask, code])[:2])
             for mask in masks
             if 0 < is_positive[mask].mean() < 1
         ]
@@ -75,23 +53,6 @@ def average_curves(curves: Sequence[Curve]) -> Curve:
     left = np.mean([np.interp(-x, -curve.x[::-1], curve.y[::-1]) for curve in curves], axis=0)
     right = np.mean([np.interp(x, *curve) for curve in curves], axis=0)
     return Curve(np.repeat(x, 2), np.column_stack([left, right]).ravel())
-
-
-def compute_calibration_curve(summary: Summary) -> Curve:
-    """Return the observed frequency against the mean probability, in bins of equal count.
-
-    The probability is the positive class's or, without one, each sample's most probable class's.
-    """
-    labels, codes = summary.predictions.labels, summary.positive_code
-    assert summary.probabilities is not None
-    if codes is None:
-        codes = summary.probabilities.argmax(axis=1)
-    is_positive, probabilities = labels == codes, summary.probabilities[range(len(labels)), codes]
-    n_bins = int(np.clip(len(probabilities) // _SAMPLES_PER_BIN, _MIN_BINS, _MAX_BINS))
-    observed, predicted = calibration_curve(
-        is_positive, probabilities, pos_label=True, n_bins=n_bins, strategy="quantile"
-    )
-    return Curve(predicted, observed)
 
 
 def compute_ellipses(points: np.ndarray, codes: np.ndarray) -> dict[int, Curve]:

@@ -20,6 +20,7 @@ from reproduce.tabular.summary import Summary
 
 _MAX_NUMERIC_CATEGORIES = 10  # a column with at most this many distinct numbers is categorical
 _MAX_LISTED_COLUMNS = 20
+_MAX_UNFILTERED_REDUCERS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +67,24 @@ def find_score_results(summary: Summary) -> dict[str, CVResult]:
     }
 
 
+def list_reported_results(summary: Summary) -> list[CVResult]:
+    """List the results of `summary` whose score plots the report shows.
+
+    Of more than three reducers, those are the first, the experiment's `plot_reducer`, any that is
+    unsupervised, and any that is set apart, because it was run only for its plot.
+    """
+    results = find_score_results(summary)
+    return [
+        result
+        for index, (reducer, result) in enumerate(results.items())
+        if len(results) <= _MAX_UNFILTERED_REDUCERS
+        or index == 0
+        or reducer == summary.run.experiment.plot_reducer
+        or (result.reducer_method and not result.reducer_method.is_supervised)
+        or result.apart
+    ]
+
+
 def compute_coordinates(result: CVResult) -> np.ndarray:
     """Return each test sample's x and y in the score plot of `result`, signed like its loadings.
 
@@ -89,22 +108,22 @@ def select_score_result(summary: Summary, reducer: str | None) -> CVResult | Non
     return results[reducer]
 
 
-def load_sample_names(summary: Summary) -> SampleColumn | None:
-    """Return the test samples' identifiers, or None if no column has any."""
+def load_sample_names(summary: Summary, indices: np.ndarray) -> SampleColumn | None:
+    """Return the identifiers of the samples at `indices`, or None if no column has any."""
     schema, rows = summary.run.schema, summary.recommended.store.load_table_rows(summary.run)
     name = schema and rows and find_identifier(schema, rows)
-    if not (name and (texts := _load_passthrough_columns(summary).get(name))):
+    if not (name and rows and rows.sample_positions and indices.size):
         return None
+    texts = [rows.columns[name][rows.sample_positions[index]] for index in indices]
     return SampleColumn(name, texts, np.arange(len(texts)))
 
 
-def load_row_numbers(summary: Summary) -> list[int] | None:
-    """Return the test samples' row numbers, as in the exported rows."""
-    result = summary.recommended
-    rows = result.store.load_table_rows(result.run)
-    if not (rows and rows.numbers and result.arrays.test_indices.size):
+def load_row_numbers(summary: Summary, indices: np.ndarray) -> list[int] | None:
+    """Return the row numbers of the samples at `indices`, as in the exported rows."""
+    rows = summary.recommended.store.load_table_rows(summary.run)
+    if not (rows and rows.numbers and indices.size):
         return None
-    return np.take(rows.numbers, rows.sample_positions)[result.arrays.test_indices].tolist()
+    return np.take(rows.numbers, rows.sample_positions)[indices].tolist()
 
 
 def list_column_names(summary: Summary) -> list[str]:

@@ -6,6 +6,7 @@ import os
 import stat
 import threading
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -24,16 +25,18 @@ def run(cli, small_csv):
 
 
 def read_directory(path):
-    return {file.name: file.read_bytes() for file in Path(path).iterdir()}
+    files = filter(Path.is_file, Path(path).rglob("*"))
+    return {file.relative_to(path).as_posix(): file.read_bytes() for file in files}
 
 
-@pytest.mark.parametrize("name", ["methods.md", "rows.csv", "columns.csv"])
-def test_export_stops_at_an_edited_file_unless_forced(cli, run, name):
+@pytest.mark.parametrize("pattern", ["methods.md", "rows.csv", "figures/roc-*.svg"])
+def test_export_stops_at_an_edited_file_unless_forced(cli, run, pattern):
     cli("export", "out")
     exported = read_directory("out")
-    Path("out", name).write_text("my edits")
+    [path] = Path("out").glob(pattern)
+    path.write_text("my edits")
     edited = read_directory("out")
-    assert name in cli("export", "out", code=2).stderr
+    assert path.name in cli("export", "out", code=2).stderr
     assert read_directory("out") == edited
     cli("export", "out", "--force")
     assert read_directory("out") == exported
@@ -42,9 +45,25 @@ def test_export_stops_at_an_edited_file_unless_forced(cli, run, name):
 def test_export_replaces_its_own_files_from_another_run(cli, run):
     cli("export", "out")
     first = read_directory("out")
+    [edited] = Path("out/figures").glob("roc-*.svg")
+    edited.write_text("my edits")
     cli(*RUN, "--label", "kind", "--seed", 1)
+    stderr = cli("export", "out").stderr
+    second = read_directory("out")
+    assert second["methods.md"] != first["methods.md"]
+    # The other seed's figures have other names. Only the edited one of the first export remains.
+    stale = {name for name in first.keys() & second.keys() if name.startswith("figures/")}
+    assert stale == {f"figures/{edited.name}"}
+    assert edited.name in stderr and edited.read_text() == "my edits"
+
+
+def test_exported_figures_hold_their_legend_and_caption(cli, run):
     cli("export", "out")
-    assert read_directory("out")["methods.md"] != first["methods.md"]
+    for prefix, mark in ("outliers", "dashed"), ("classes", "point"), ("boxplots", "whiskers"):
+        [path] = Path("out/figures").glob(f"{prefix}-*.svg")
+        text = " ".join(ElementTree.parse(path).getroot().itertext()).split()
+        assert {"oak", "elm", mark} <= set(text)
+        assert path.with_suffix(".pdf").read_bytes().startswith(b"%PDF")
 
 
 def raise_error(*_):

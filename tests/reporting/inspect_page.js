@@ -21,7 +21,6 @@ function inspectPage(frame) {
         claims: queryAll('.finding').map(f => [getText(f.querySelector('.status')), getText(f.querySelector('.summary')), getLinkTargets(f).map(t => t.id)]),
         causes: queryAll('td.lower, td.higher').filter(isVisible).map(cell => getText(getLinkTargets(cell)[0].querySelector('h4'))),
         evidence: queryAll('.cause p').flatMap(getLinkTargets).map(target => target.id),
-        legendSizes: queryAll('figure').filter(f => f.querySelector('.small')).map(f => queryAll('.key > span', f).length),
         hiddenCount: queryAll('h2, h3, h4, li, figure').filter(element => !element.checkVisibility()).length,
         text: page.body.innerText,
     };

@@ -4,7 +4,6 @@ import html
 import io
 import json
 import re
-import zlib
 from base64 import b64decode
 from pathlib import Path
 
@@ -81,7 +80,6 @@ def test_partial_report_is_self_contained(cli, width):
     assert page["imageWidths"] and all(page["imageWidths"])
     assert page["headers"]["ist-3"] == ["1", "2", "3", "4", "6", "8", "10", "12"]
     assert page["headers"]["study-degrees"] == ["1", "2", "3", "4", "Range"]
-    assert page["legendSizes"] == [26]
 
     assert (
         page["paperSummaries"][0].startswith("It holds in part.")
@@ -187,16 +185,7 @@ def store_all_results():
     return papers
 
 
-def extract_printed_colors():
-    """Return the colors that fill text or shapes in the page's PDF."""
-    open_in_chromium(Path("report.html"), f"--print-to-pdf={Path('report.pdf').resolve()}")
-    streams = re.findall(rb"stream\n(x.*?)endstream", Path("report.pdf").read_bytes(), re.S)
-    content = b"".join(map(zlib.decompress, streams))
-    fills = set(re.findall(rb"([\d.]+) ([\d.]+) ([\d.]+) rg", content))
-    return {tuple(round(255 * float(part)) for part in fill) for fill in fills}
-
-
-def test_full_report_fits_every_viewport_and_prints_legend_colors(cli):
+def test_full_report_fits_every_viewport(cli):
     papers = store_all_results()
     cli("report")
     for width in 390, 844, 1280:
@@ -212,14 +201,16 @@ def test_full_report_fits_every_viewport_and_prints_legend_colors(cli):
     ]
     assert {paper.title for paper in papers} <= set(page["headings"])
     assert "pip install" in page["text"] and "bold marks the best" in page["text"]
-    legend_colors = {tuple(round(255 * part) for part in to_rgb(color)) for color in COLORS}
-    assert legend_colors <= extract_printed_colors()
+
+
+def read_pixels(tab, selector):
+    uri = tab.evaluate_script(f"document.querySelector('{selector}').src")
+    return np.array(Image.open(io.BytesIO(b64decode(uri.partition(",")[2]))).convert("RGB"))
 
 
 def find_crosses(tab, selector):
     """Find the black outlines in a score plot's pixels. Return their centres, from 0 to 1."""
-    uri = tab.evaluate_script(f"document.querySelector('{selector}').src")
-    pixels = np.array(Image.open(io.BytesIO(b64decode(uri.partition(",")[2]))).convert("RGB"))
+    pixels = read_pixels(tab, selector)
     is_dark = pixels.max(axis=2) < 110
     is_colored = np.ptp(pixels, axis=2) > 100
     regions, _ = ndimage.label(ndimage.binary_fill_holes(is_dark) & ~is_dark & is_colored)
@@ -245,8 +236,9 @@ def test_pointing_at_a_cross_names_the_misclassified_sample(cli, recommended, ot
     )
     cli("run", "--train=table.csv", "--label=kind", "--experiment=mine.toml", "--permutations=0")
     cli("report")
-    expected = f"{hostile_text} 17\ntrue: {classes[0]}\npredicted: control"
-    image, tooltip = ".gallery:not(.unselected) img", ".tooltip:not([hidden])"
+    expected = f"{hostile_text} 17\nrow 19, as numbered in a spreadsheet\n"
+    expected += f"true: {classes[0]}\npredicted: control"
+    image, tooltip = ".scores .gallery:not(.unselected) img", ".tooltip:not([hidden])"
 
     with open_tab() as tab:
         for width, is_phone in (1280, False), (390, True):
@@ -267,3 +259,30 @@ def test_pointing_at_a_cross_names_the_misclassified_sample(cli, recommended, ot
             assert tab.evaluate_script(f"document.querySelectorAll('{tooltip}, b').length") == 0
             assert tab.evaluate_script("performance.getEntriesByType('resource').length") == 0
             assert "Runtime.exceptionThrown" not in tab.events
+
+
+def test_pointing_at_an_outlier_names_it(cli):
+    rng, codes = np.random.RandomState(0), np.arange(60) % 2
+    X = rng.normal(size=(60, 30)) + 2 * codes[:, None]
+    X[22] += rng.normal(scale=5, size=30)
+    frame = pd.DataFrame(X).add_prefix("f")
+    frame = frame.assign(kind=np.array(["case", "control"])[codes], id=[f"S{i}" for i in range(60)])
+    frame.loc[3, "kind"] = None  # This shifts the later samples' indices against their rows.
+    frame.to_csv("table.csv", index=False)
+    methods = "--reducers=pca", "--dims=2", "--classifiers=logistic", "--permutations=0"
+    cli("run", "--train=table.csv", "--label=kind", *methods)
+    cli("report")
+
+    with open_tab() as tab:
+        tab.open_page(Path("report.html"), 1280, False)
+        box, crosses = tab.scroll_to_element("img"), find_crosses(tab, "img")
+        x, y = crosses[crosses[:, 1].argmin()]  # The topmost cross has the highest Q.
+        tab.move_pointer(box["x"] + x * box["width"], box["y"] + y * box["height"])
+        text = tab.evaluate_script("document.querySelector('.tooltip:not([hidden])').innerText")
+        assert text.startswith("S22\nrow 24, as numbered in a spreadsheet\ntrue: case\npredicted: ")
+        assert "Runtime.exceptionThrown" not in tab.events
+        # The legend is inside the image: its lowest coloured pixels are the two classes' keys.
+        pixels = read_pixels(tab, "img")
+        footer = pixels[-len(pixels) // 14 :].reshape(-1, 3)
+        for color in COLORS[:2]:
+            assert np.abs(footer - 255 * np.array(to_rgb(color))).max(axis=1).min() < 20

@@ -11,6 +11,8 @@ from sklearn.preprocessing import scale
 
 from reproduce.errors import UsageError
 from reproduce.options import TableOptions
+from reproduce.reporting.figures.box_plots import make_box_figure, plot_boxes
+from reproduce.reporting.figures.outliers import make_outlier_figure
 from reproduce.reporting.figures.performance import make_confusion_figure, make_roc_figure
 from reproduce.reporting.figures.rendering import draw_panel
 from reproduce.reporting.figures.scatter import plot_classes
@@ -19,6 +21,7 @@ from reproduce.storage.store import Store
 from reproduce.tabular.exports import make_row_table
 from reproduce.tabular.scores import (
     find_score_results,
+    list_reported_results,
     load_sample_column,
     load_sample_names,
     select_score_result,
@@ -93,6 +96,8 @@ def test_folds_are_aligned(cli):
     summary = run_table(cli, make_frame(150, 3, 12, separation=5), "lda,pls,mac,posterior")
     results = find_score_results(summary)
     assert len(results) == 4
+    reported = {result.reducer for result in list_reported_results(summary)}
+    assert reported == {next(iter(results)), "pls", "posterior"}
     for reducer, result in results.items():
         error = compute_neighbor_error(result.arrays.embedding, result.arrays.embedding_labels)
         assert error < result.estimate.value + 3, reducer
@@ -109,7 +114,8 @@ def test_figures_agree_with_the_table(cli):
     dropped = "--drop=weight", "--drop=plate"
     summary = run_table(cli, frame, "pca", "--no-scale", *dropped)
     tested = frame.iloc[summary.recommended.arrays.test_indices]
-    assert load_sample_names(summary).categories == tested["sample"].tolist()
+    names = load_sample_names(summary, summary.recommended.arrays.test_indices)
+    assert names.categories == tested["sample"].tolist()
 
     pca, rows = PCA(2).fit(features), pd.DataFrame(make_row_table(summary))
     result = select_score_result(summary, None)
@@ -149,3 +155,44 @@ def test_figures_agree_with_the_table(cli):
     frame.assign(f2=frame.f2 + 1).to_csv("table.csv", index=False)
     with pytest.raises(UsageError, match="changed"):
         load_column("f2")
+
+
+def test_outlier_and_box_plots_agree_with_the_table(cli):
+    frame = make_frame(60, 3, 20, separation=3).rename(columns={"f0": "$\\x$ <b>"})
+    frame.iloc[7, :20] += np.random.RandomState(1).normal(scale=5, size=20)
+    frame.iloc[11, 0] = None
+    summary = run_table(cli, frame, "pca")
+    rows = pd.DataFrame(make_row_table(summary))
+
+    axes = draw_figure(make_outlier_figure(summary))
+    plotted = np.sort(axes.collections[0].get_offsets(), axis=0)
+    np.testing.assert_allclose(plotted, np.sort(rows[["t2", "q_residual"]], axis=0), rtol=1e-4)
+    assert (
+        axes.texts
+        and {text.get_text(): text.xy[1] for text in axes.texts}["row 9"] == plotted[-1, 1]
+    )
+    t2_line, q_line = axes.lines
+    is_beyond = (rows.t2 > t2_line.get_xdata()[0]) | (rows.q_residual > q_line.get_ydata()[0])
+    assert is_beyond.tolist() == rows.outlier.tolist()
+
+    name = frame.columns[0]
+    axes = draw_figure(make_box_figure(summary, name))
+    axes.figure.draw_without_rendering()  # This raises if the title is parsed as mathematics.
+    assert axes.get_title() == name
+    x, y = np.asarray(axes.collections[0].get_offsets()).T
+    for code, (_, values) in enumerate(frame[name].dropna().groupby(frame.kind)):
+        np.testing.assert_allclose(np.sort(y[x.round() == code]), np.sort(values), rtol=1e-5)
+    medians = [line.get_ydata()[0] for line in axes.lines if line.get_linewidth() == 1.6]
+    np.testing.assert_allclose(medians, frame.groupby("kind")[name].median(), rtol=1e-5)
+    assert len(make_box_figure(summary).panels) == 6
+    with pytest.raises(UsageError, match=r"'weight'.*'f1'"):
+        make_box_figure(summary, "weight")
+
+
+def test_box_plot_limits_its_points_and_allows_a_class_without_values():
+    labels, axes = np.arange(30_000) % 40, Figure().subplots()
+    values = np.where(labels == 3, np.nan, labels)
+    plot_boxes(labels, [f"class {code}" for code in range(40)], values, axes)
+    x, y = np.asarray(axes.collections[0].get_offsets()).T
+    assert len(x) == 20_000 and set(y) == set(range(40)) - {3}
+    np.testing.assert_array_equal(x.round(), y)

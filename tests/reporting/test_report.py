@@ -84,11 +84,9 @@ def test_user_data_report_has_figures_and_no_claims(cli, small_csv):
     cli("report")
     text = read_page()
     figures = re.findall(r'<figure id="figure-([a-z-]+)-trees', text)
-    assert figures[:8] == [
-        *["classes", "loadings"] * 2,
-        *["confusion", "roc", "precision-recall", "calibration"],
-    ]
-    assert figures[-1] == "errors"
+    assert figures[:7] == ["outliers", *["classes", "loadings"] * 2, "confusion", "roc"]
+    assert figures[-2:] == ["errors", "boxplots"]
+    assert "<span>export</span> <span>--dataset=trees</span>" in text.partition("</dl>")[0]
     order = (
         "Recommended",
         "Confusion matrix",

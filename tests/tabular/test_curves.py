@@ -3,52 +3,34 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from scipy.stats import chi2
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 
 from reproduce.tabular import curves
 
 
-def make_summary(is_positive, scores, folds=None, positive_code=1):
+def make_summary(is_positive, scores, folds):
     """Return the attributes of a Summary of two classes that the curves read."""
     return SimpleNamespace(
         predictions=SimpleNamespace(labels=is_positive.astype(int), outer_folds=folds),
         probabilities=np.column_stack([1 - scores, scores]),
-        positive_code=positive_code,
     )
 
 
 @pytest.mark.parametrize(("n_samples", "decimals"), [(83, 6), (83, 0), (30_000, 6)])
-@pytest.mark.parametrize(
-    ("compute_curve", "compute_area"),
-    [
-        (curves.compute_roc_curves, roc_auc_score),
-        (curves.compute_precision_recall_curves, average_precision_score),
-    ],
-)
-def test_area_is_the_mean_of_the_folds_areas(compute_curve, compute_area, n_samples, decimals):
+def test_area_is_the_mean_of_the_folds_areas(n_samples, decimals):
     rng = np.random.RandomState(0)
     is_positive, folds = rng.rand(n_samples) < 0.4, rng.randint(5, size=n_samples)
     is_positive[folds == 4] = False  # this fold has no curve
     scores = (rng.normal(size=n_samples) + is_positive + 3 * folds).round(decimals)
     expected = np.mean(
-        [compute_area(is_positive[folds == k], scores[folds == k]) for k in range(4)]
+        [roc_auc_score(is_positive[folds == k], scores[folds == k]) for k in range(4)]
     )
-    curve = compute_curve(make_summary(is_positive, scores, folds), [1])[1]
+    curve = curves.compute_roc_curves(make_summary(is_positive, scores, folds), [1])[1]
     assert curve.area == pytest.approx(expected, abs=1e-12 if n_samples < 100 else 3e-4)
-    assert compute_curve(make_summary(is_positive, scores, is_positive.astype(int)), [1]) == {}
-
-
-def test_calibration_curve_shows_overconfidence():
-    rng = np.random.RandomState(0)
-    probabilities = rng.rand(20_000)
-    is_positive = rng.rand(20_000) < 0.25 + probabilities / 2
-    x, y = curves.compute_calibration_curve(make_summary(is_positive, probabilities))
-    np.testing.assert_allclose(x, np.arange(0.05, 1, 0.1), atol=0.02)
-    np.testing.assert_allclose(y, 0.25 + x / 2, atol=0.03)
-    summary = make_summary(is_positive, probabilities, positive_code=None)
-    x, y = curves.compute_calibration_curve(summary)  # of the more probable class
-    np.testing.assert_allclose(x, np.arange(0.525, 1, 0.05), atol=0.02)
-    np.testing.assert_allclose(y, 0.25 + x / 2, atol=0.03)
+    assert (
+        curves.compute_roc_curves(make_summary(is_positive, scores, is_positive.astype(int)), [1])
+        == {}
+    )
 
 
 def test_ellipse_is_the_95_percent_mahalanobis_contour():

@@ -14,7 +14,7 @@ SAFE_COLORS = "#0072b2", "#e69f00", "#cc79a7", "#009e73", "#56b4e9", "#d55e00", 
 COLORS = *SAFE_COLORS, "#8c564b", "#999999", "#7b3fbf"
 GREY = "#666666"
 _MAX_LEGEND_CLASSES = 50
-MARKER_SYMBOLS = {"o": "●", "^": "▲", "s": "■", "D": "◆", "v": "▼"}
+_MARKERS = "o^sDv"
 STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -36,7 +36,7 @@ class Panel:
     title: str
     # This draws the panel. If it plots samples, it returns their data coordinates.
     draw: Callable[[Axes], np.ndarray | None]
-    # Whether `draw` returns the coordinates of all of a summary's test samples, in order.
+    # Whether `draw` returns the coordinates of all the samples that tooltips describe, in order.
     has_samples: bool = False
 
 
@@ -75,7 +75,7 @@ def get_class_color(code: int) -> str:
 
 def get_class_marker(code: int) -> str:
     """Return the marker of the class `code`. It changes each time that the colours repeat."""
-    return list(MARKER_SYMBOLS)[code // len(COLORS) % len(MARKER_SYMBOLS)]
+    return _MARKERS[code // len(COLORS) % len(_MARKERS)]
 
 
 def add_legend_below(axes: Axes, columns: int) -> None:

@@ -1,6 +1,5 @@
-"""A summary's confusion matrix, permutation test, and curves of predicted probabilities."""
+"""A summary's confusion matrix, permutation test and ROC curves."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -36,18 +35,12 @@ def _format_source(summary: Summary) -> str:
     return "test set" if summary.run.test_scheme == "given" else "nested CV"
 
 
-def _describe_mean(summary: Summary) -> str:
-    """Return a sentence on averaging if `summary` has several outer folds, or else ""."""
-    is_mean = summary.predictions.outer_folds.any()
-    return " A curve is the vertical mean of the outer folds' curves." if is_mean else ""
-
-
 def make_confusion_figure(summary: Summary) -> Figure:
     """Return the figure of the confusion matrix of `summary`."""
     panel = Panel(
         f"Confusion matrix ({_format_source(summary)})", partial(_plot_confusion, summary)
     )
-    caption = "Test samples by true and predicted class, shaded by their fraction of the row."
+    caption = "Counts of test samples by true and predicted class, darker for more of the row."
     return _make_figure(summary, "confusion", panel, caption)
 
 
@@ -75,93 +68,41 @@ def _plot_confusion(summary: Summary, axes: Axes) -> None:
         axes.text(column, row, str(count), ha="center", va="center", color=color, fontsize=size)
 
 
-def _list_curve_classes(summary: Summary) -> Sequence[int]:
-    """Return the codes of the classes in `summary` that get a curve.
-
-    Of two classes, only the positive one does. Of more, all do if there are enough colours.
-    """
-    positive, n_classes = summary.positive_code, summary.run.n_classes
-    if 2 < n_classes <= len(COLORS):
-        return range(n_classes)
-    return [] if positive is None else [positive]
-
-
-def _plot_curves(summary: Summary, by_class: dict[int, curves.Curve], axes: Axes) -> None:
-    for code, curve in by_class.items():
-        name = shorten_label(summary.recommended.class_names[code], _MAX_TICK_LENGTH)
-        # matplotlib omits a label that starts with an underscore from the legend.
-        label = f"\u200b{name}" if name.startswith("_") else name
-        axes.plot(*curve, color=get_class_color(code), label=f"{label}: {curve.area:.3f}")
-    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-
-
 def make_roc_figure(summary: Summary) -> Figure | None:
     """Return the figure of the ROC curves, or None if `summary` has no AUC."""
     if (auc := summary.auc_estimate) is None:
         return None
 
+    n_classes, positive = summary.run.n_classes, summary.positive_code
+
     def draw_axes(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], ":", color=GREY)
-        by_class = curves.compute_roc_curves(summary, _list_curve_classes(summary))
-        _plot_curves(summary, by_class, axes)
-        if summary.run.n_classes > len(COLORS):
-            all_classes = curves.compute_roc_curves(summary, range(summary.run.n_classes))
-            macro = curves.average_curves(list(all_classes.values()))
+        by_class = curves.compute_roc_curves(summary, range(n_classes))
+        for code, curve in by_class.items():
+            if code == positive or 2 < n_classes <= len(COLORS):
+                name = shorten_label(summary.recommended.class_names[code], _MAX_TICK_LENGTH)
+                # matplotlib omits a label that starts with an underscore from the legend.
+                label = f"\u200b{name}" if name.startswith("_") else name
+                axes.plot(*curve, color=get_class_color(code), label=f"{label}: {curve.area:.3f}")
+        if n_classes > len(COLORS):
+            macro = curves.average_curves(list(by_class.values()))
             axes.plot(*macro, color=GREY, label=f"mean of the classes: {macro.area:.3f}")
+        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         axes.set(
             xlabel="false positive rate (1 − specificity)",
             ylabel="true positive rate (sensitivity)",
         )
         axes.legend(title="AUC", loc="lower right")
 
-    name = "AUC" if summary.run.n_classes == 2 else "macro-average AUC"
+    name = "AUC" if n_classes == 2 else "macro-average AUC"
     title = (
         f"ROC curve ({_format_source(summary)})\n"
         f"{name} {auc.value:.3f} (95% CI {auc.low:.3f} to {auc.high:.3f})"
     )
-    caption = f"A class against the rest.{_describe_mean(summary)} The diagonal is chance level."
+    caption = "A class against the rest. The dotted diagonal is chance level."
+    if summary.predictions.outer_folds.any():
+        caption += " A curve is the vertical mean of the outer folds' curves."
     return _make_figure(summary, "roc", Panel(title, draw_axes), caption)
-
-
-def make_precision_recall_figure(summary: Summary) -> Figure | None:
-    """Return the figure of the precision-recall curves, or None if `summary` has none."""
-    if summary.auc is None or not (codes := _list_curve_classes(summary)):
-        return None
-
-    def draw_axes(axes: Axes) -> None:
-        by_class = curves.compute_precision_recall_curves(summary, codes)
-        _plot_curves(summary, by_class, axes)
-        for code in by_class:
-            prevalence = summary.metrics.classes[code].support / len(summary.predictions.labels)
-            axes.axhline(prevalence, color=get_class_color(code), ls=":", linewidth=0.8)
-        axes.set(xlabel="recall (sensitivity)", ylabel="precision")
-        axes.legend(title="average precision", loc="lower left", frameon=True, edgecolor="white")
-
-    panel = Panel(f"Precision-recall curve ({_format_source(summary)})", draw_axes)
-    caption = (
-        f"A class against the rest.{_describe_mean(summary)} A dotted line is the class's "
-        "frequency, which is the precision of chance."
-    )
-    return _make_figure(summary, "precision-recall", panel, caption)
-
-
-def make_calibration_figure(summary: Summary) -> Figure | None:
-    """Return the figure of the calibration curve, or None if `summary` has no probabilities."""
-    if summary.probabilities is None:
-        return None
-    name = "the most probable class"
-    if summary.positive_code is not None:
-        name = shorten_label(summary.recommended.class_names[summary.positive_code])
-
-    def draw_axes(axes: Axes) -> None:
-        axes.plot([0, 1], [0, 1], ":", color=GREY)
-        axes.plot(*curves.compute_calibration_curve(summary), "o-", color=COLORS[0])
-        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-        axes.set(xlabel=f"probability of {name}", ylabel="observed frequency")
-
-    panel = Panel(f"Calibration curve ({_format_source(summary)})", draw_axes)
-    caption = "Test samples in bins of equal count. Calibrated probabilities follow the diagonal."
-    return _make_figure(summary, "calibration", panel, caption)
 
 
 def make_permutation_figure(summary: Summary) -> Figure | None:

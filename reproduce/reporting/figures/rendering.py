@@ -1,8 +1,9 @@
 """Rendering panels into a PNG, SVG or PDF file, with a font that has their glyphs."""
 
 import io
+import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -14,12 +15,14 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from PIL import Image
 
 from reproduce.reporting.figures.figure import (
     STYLE,
+    Figure,
     Panel,
     get_class_color,
     get_class_marker,
@@ -27,6 +30,9 @@ from reproduce.reporting.figures.figure import (
 )
 
 _MAX_COLUMNS = 5
+_PRINT_DPI = 300
+_LEGEND_ROW_INCHES = 0.18
+_CAPTION_CHARACTERS_PER_INCH, _CAPTION_LINE_INCHES = 17, 0.125
 _DEFAULT_FONT = "DejaVu Sans"  # This font comes with matplotlib.
 # These settings keep text editable, and make the files reproducible byte for byte.
 _FILE_STYLE = {"svg.fonttype": "none", "pdf.fonttype": 42, "svg.hashsalt": "reproduce"}
@@ -40,27 +46,52 @@ class RenderedFile(NamedTuple):
     sample_positions: np.ndarray | None = None
 
 
+def render_figures(figures: Iterable[Figure], *file_formats: str) -> dict[str, RenderedFile]:
+    """Return each of `figures` with its caption in each of `file_formats`, by file name."""
+    return {
+        f"{figure.name}.{file_format}": render_panels(
+            figure.panels,
+            figure.panel_inches,
+            file_format,
+            _PRINT_DPI,
+            figure.legend,
+            figure.caption,
+        )
+        for figure in figures
+        for file_format in file_formats
+    }
+
+
 def render_panels(
     panels: Sequence[Panel],
     inches: tuple[float, float],
     file_format: str,
     dpi: int,
-    legend: Sequence[str] = (),
+    legend: Sequence[str],
+    caption: str = "",
 ) -> RenderedFile:
-    """Return `panels` as one file in `file_format`, with `legend` below them.
+    """Return `panels` as one file in `file_format`, with `legend` and `caption` below them.
 
     `inches` is the width and height of one panel, and `dpi` the resolution of raster graphics.
     """
     n_rows = -(-len(panels) // _MAX_COLUMNS)
     n_columns = -(-len(panels) // n_rows)
+    width = inches[0] * n_columns
     longest = max((len(shorten_label(name)) for name in legend), default=0)
-    legend_columns = max(1, int(inches[0] * n_columns / (0.45 + 0.07 * longest)))
+    legend_columns = max(1, int(width / (0.45 + 0.07 * longest)))
     legend_rows = -(-len(legend) // legend_columns)
-    size = inches[0] * n_columns, inches[1] * n_rows + 0.2 * legend_rows
+    lines = textwrap.wrap(caption, int(width * _CAPTION_CHARACTERS_PER_INCH))
+    caption_height = _CAPTION_LINE_INCHES * (len(lines) + bool(lines))
+    footer_height = _LEGEND_ROW_INCHES * (legend_rows + 0.5 * bool(legend)) + caption_height
+    height = inches[1] * n_rows + footer_height
+    bottom = footer_height / height
     content = io.BytesIO()
     with mpl.style.context(["default", STYLE, _FILE_STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = mpl.figure.Figure(size, dpi=dpi, layout="constrained")
+        layout = ConstrainedLayoutEngine(rect=(0, bottom, 1, 1 - bottom))
+        figure = mpl.figure.Figure((width, height), dpi=dpi, layout=layout)
+        caption_y = caption_height / height / 2
+        figure.text(0.5, caption_y, "\n".join(lines), ha="center", va="center", fontsize=7)
         for position, panel in enumerate(panels, 1):
             axes = figure.add_subplot(n_rows, n_columns, position)
             axes.set_title(panel.title)
@@ -70,7 +101,9 @@ def render_panels(
             legend_columns = -(-len(legend) // legend_rows)
             figure.legend(
                 *_make_legend_handles(legend),
-                loc="outside lower center",
+                loc="upper center",
+                bbox_to_anchor=(0.5, bottom),
+                borderaxespad=0,
                 ncols=legend_columns,
                 handlelength=0.5,
             )
@@ -107,6 +140,9 @@ def draw_panel(axes: Axes | None, panel: Panel, legend: Sequence[str] = ()) -> A
                 bbox_to_anchor=(1, 0.5),
                 ncols=columns,
             )
+    # On the caller's axes, these texts were created without STYLE.
+    for text in axes.title, *axes.get_xticklabels(), *axes.get_yticklabels():
+        text.set_parse_math(False)
     _add_fallback_fonts(axes)
     return axes
 

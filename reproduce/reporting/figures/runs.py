@@ -29,8 +29,8 @@ from reproduce.stats.estimates import METRIC_TITLES
 from reproduce.tabular.summary import Summary
 
 _SINGLE_MODEL_CAPTION = (
-    "A point is one model's test error, with its 95% confidence interval, so the lowest is "
-    "optimistic. Quote the dashed line: it is the summary's error, which includes model selection."
+    "A point is one model's test error, so the lowest is optimistic. Its bar is a 95% confidence "
+    "interval. Quote the dashed line: it is the summary's error, which includes model selection."
 )
 _DODGE = 0.012  # Curves are offset by this fraction of the axis, to separate their intervals.
 # In this order, adjacent reducers get contrasting colours.

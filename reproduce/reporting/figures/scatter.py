@@ -44,14 +44,12 @@ def plot_classes(
     `labels` are indices into the class `names`, and never affect a position. If `values` are given,
     they determine the colours instead, on a colour bar titled `names[0]`. Samples in
     `is_misclassified` are drawn as crosses, `annotations` maps sample indices to texts, and
-    `compute_outlines` returns an outline for each class. If there are too many samples, a random
-    subset is drawn, and the coordinates of the others are NaN.
+    `compute_outlines` returns an outline for each class.
     """
     points = (points[:, :1] if is_one_dimensional(points) else points).astype(float)
     # The small offset keeps the range from being empty.
     low, high = points.min(axis=0), points.max(axis=0) + 1e-6
-    codes = range(len(names))
-    class_colors = to_rgba_array(list(map(get_class_color, codes)))
+    class_colors, markers = make_class_styles(len(names))
     colors = class_colors[labels] if values is None else _add_color_bar(axes, values, names[0])
     if points.shape[1] == 1:
         axes.set(xlabel=axis_labels[0] if axis_labels else "the one dimension")
@@ -70,15 +68,17 @@ def plot_classes(
             axes.spines[:].set(visible=True, color="#cccccc")
         if len(names) > len(SAFE_COLORS) and max(map(len, names)) <= _MAX_NAME_ON_PLOT:
             _label_classes(axes, points, labels, names, MIN_TEXT_SPACING * (high - low))
-    # The order is random so that no class hides another. Samples beyond the limit are omitted.
-    shown, hidden = np.split(np.random.RandomState(0).permutation(len(labels)), [_MAX_POINTS])
-    markers = np.array(list(map(get_class_marker, codes)))[labels]
+    markers = markers[labels]
     if is_misclassified is not None:
         markers[is_misclassified] = "x" if is_misclassified.sum() > _MAX_OUTLINED_CROSSES else "X"
-    _plot_points(axes, points[shown], colors[shown], markers[shown])
-    _annotate_points(axes, points, annotations or {})
-    points[hidden] = np.nan
-    return points
+    return plot_points(axes, points, colors, markers, annotations or {})
+
+
+def make_class_styles(n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the RGBA colours and the markers of `n_classes` classes, indexed by class code."""
+    codes = range(n_classes)
+    colors = to_rgba_array(list(map(get_class_color, codes)))
+    return colors, np.array(list(map(get_class_marker, codes)))
 
 
 def is_one_dimensional(points: np.ndarray) -> bool:
@@ -128,17 +128,25 @@ def _plot_histograms(
     return np.column_stack([scores, heights])
 
 
-def _plot_points(axes: Axes, points: np.ndarray, colors: np.ndarray, markers: np.ndarray) -> None:
-    """Draw `points` as one collection, so that no class is drawn over the others.
+def plot_points(
+    axes: Axes,
+    points: np.ndarray,
+    colors: np.ndarray,
+    markers: np.ndarray,
+    annotations: Mapping[int, str],
+) -> np.ndarray:
+    """Draw `points` on `axes` with their `colors`, `markers` and `annotations`, and return them.
 
-    Only the outlined crosses are moved to the top.
+    The order is random, so that no class hides another, except that outlined crosses are on top.
+    If there are too many points, the first are omitted, and their coordinates are set to NaN.
     """
     size = 20 if len(points) <= 150 else 12 if len(points) <= 1000 else 5
     size = size if len(points) <= _MAX_VECTOR_POINTS else 2
     is_outlined, is_cross = markers == "X", markers == "x"
     styles = {marker: MarkerStyle(marker) for marker in set(markers.tolist())}
     paths = {k: style.get_path().transformed(style.get_transform()) for k, style in styles.items()}
-    order = np.argsort(is_outlined, kind="stable")
+    order = np.random.RandomState(0).permutation(len(points))
+    hidden, order = np.split(order[np.argsort(is_outlined[order], kind="stable")], [-_MAX_POINTS])
     collection = axes.scatter(
         points[order, 0],
         points[order, 1],
@@ -150,6 +158,10 @@ def _plot_points(axes: Axes, points: np.ndarray, colors: np.ndarray, markers: np
         rasterized=len(points) > _MAX_VECTOR_POINTS,
     )
     collection.set_paths([paths[marker] for marker in markers[order].tolist()])
+    if annotations:
+        _annotate_points(axes, points, annotations)
+    points[hidden] = np.nan
+    return points
 
 
 def _annotate_points(axes: Axes, points: np.ndarray, annotations: Mapping[int, str]) -> None:

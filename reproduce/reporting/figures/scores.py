@@ -45,7 +45,9 @@ def make_score_figure(
     is_complete = len(points) == len(arrays.test.labels)
     if is_complete and result is summary.recommended:
         is_misclassified = arrays.test.predicted[0] != labels
-        if is_misclassified.sum() <= _MAX_ANNOTATED and (ids := load_sample_names(summary)):
+        if is_misclassified.sum() <= _MAX_ANNOTATED and (
+            ids := load_sample_names(summary, arrays.test_indices)
+        ):
             annotations = {i: ids.categories[i] for i in np.flatnonzero(is_misclassified).tolist()}
     if column and is_complete:
         labels, names, values = column.codes, list(column.categories), column.numbers
@@ -64,9 +66,10 @@ def make_score_figure(
         compute_outlines=compute_ellipses if has_ellipses else None,
     )
     subtitle = "test set scores" if summary.run.test_scheme == "given" else "out-of-fold scores"
-    source = "Each sample is placed by a model that was not fitted on it."
+    source = "A point is a sample, placed by a model that was not fitted on it."
     if arrays.is_in_sample.any():
-        subtitle, source = "scores", "The reducer is fitted on all samples, without their classes."
+        subtitle = "scores"
+        source = "A point is a sample. The reducer is fitted on all samples, without their classes."
     title = f"{_format_title(result)}\n{subtitle}"
     if column and is_complete:
         title += f", by {shorten_label(column.name)}"
@@ -76,7 +79,7 @@ def make_score_figure(
         * bool(is_misclassified.any()),
         "Each histogram sums to 100%. Below them, the samples' heights are random."
         if is_one_dimensional(points)
-        else "An ellipse holds 95% of a fitted normal distribution." * has_ellipses,
+        else "An ellipse holds 95% of a normal distribution fitted to its colour." * has_ellipses,
         "If most points coincide, they are jittered.",
         result.apart,
     ]
@@ -123,7 +126,7 @@ def make_model_loadings(result: CVResult) -> Figure | None:
     rows = _select_largest(loadings.values)
     n_used = np.count_nonzero(loadings.values.any(axis=1))
     caption = (
-        f"The signed weights of the preprocessed features in the fit to all training samples: "
+        f"Bars are the signed weights of preprocessed features, fitted on all training samples: "
         f"{'all' if len(rows) == n_used else f'the {len(rows)} largest of'} {n_used:,}. They "
         "define the axes, and are not importances."
     )

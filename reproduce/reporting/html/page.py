@@ -3,40 +3,36 @@
 import re
 from base64 import b64encode
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import jinja2
 
 from reproduce.config.schema import Cause
 from reproduce.errors import UsageError
-from reproduce.formatting import capitalize_first
 from reproduce.methods.registry import METHODS
 from reproduce.options import TableOptions
 from reproduce.papers.assessment import Assessment, Finding, assess_papers
 from reproduce.papers.published import get_published, select_latest, sort_as_published
 from reproduce.reporting.claims_text import format_difference
-from reproduce.reporting.figures import performance
 from reproduce.reporting.figures.figure import (
-    MARKER_SYMBOLS,
     Figure,
     Panel,
-    get_class_color,
-    get_class_marker,
 )
 from reproduce.reporting.figures.ranks import make_rank_figure
 from reproduce.reporting.figures.rendering import RenderedFile, render_panels
 from reproduce.reporting.figures.runs import (
-    make_dimension_figure,
     make_paper_figures,
     make_run_figures,
-    make_signature_figure,
 )
-from reproduce.reporting.figures.scores import make_model_loadings, make_score_figure
-from reproduce.reporting.html.samples import describe_samples, encode_positions
+from reproduce.reporting.figures.summary import SummaryFigures, make_summary_figures
+from reproduce.reporting.html.samples import (
+    describe_labelled_samples,
+    describe_test_samples,
+    encode_positions,
+)
 from reproduce.reporting.html.split_tables import has_long_word, split_for_desktop, split_for_phone
 from reproduce.reporting.provenance import Origin, list_origins
-from reproduce.reporting.summary_text import format_predict_command, iter_statements
+from reproduce.reporting.summary_text import format_command, format_predict_command, iter_statements
 from reproduce.reporting.tables.layout import make_run_sections
 from reproduce.reporting.tables.model import Section, make_cause_anchor, make_slug
 from reproduce.reporting.tables.notes import list_outdated_notes
@@ -50,14 +46,13 @@ from reproduce.storage.records import RunQuery
 from reproduce.storage.store import Store
 from reproduce.tabular.scores import (
     SampleColumn,
-    find_score_results,
     list_column_names,
     load_sample_column,
     load_sample_names,
 )
 from reproduce.tabular.summary import Summary, summarize_results
 
-_PAGE_DPI, _PRINT_DPI = 170, 300
+_PAGE_DPI = 170
 _SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
 Links = list[tuple[str, str]]  # Each link is an anchor and its text.
 
@@ -65,10 +60,8 @@ Links = list[tuple[str, str]]  # Each link is an anchor and its text.
 class SummaryPart(NamedTuple):
     summary: Summary
     section: Section
-    # Each reducer's score plot and loadings, if it has any, by the reducer's title.
-    score_figures: dict[str, list[Figure]]
-    performance_figures: list[Figure]
-    samples: dict[str, object]  # The tooltips show this data.
+    figures: SummaryFigures
+    column: SampleColumn | None  # This colours the score plots.
     embedded_columns: list[str]  # The tooltips show these columns, besides the label.
 
 
@@ -120,31 +113,11 @@ class Page:
 
 def _make_summary_part(summary: Summary, column: SampleColumn | None) -> SummaryPart:
     """Return the tables and figures of `summary`, with score plots coloured by `column`."""
-    score_figures = {
-        capitalize_first(result.reducer_title): [
-            make_score_figure(summary, result, column),
-            *filter(None, [make_model_loadings(result)]),
-        ]
-        for result in find_score_results(summary).values()
-    }
-    performance_figures = [
-        performance.make_confusion_figure(summary),
-        performance.make_roc_figure(summary),
-        performance.make_precision_recall_figure(summary),
-        performance.make_calibration_figure(summary),
-        performance.make_permutation_figure(summary),
-        make_dimension_figure(summary),
-        make_signature_figure(summary),
-    ]
-    names = load_sample_names(summary)
-    return SummaryPart(
-        summary,
-        make_summary_section(summary),
-        score_figures,
-        list(filter(None, performance_figures)),
-        describe_samples(summary, names, column),
-        [source.name for source in (names, column) if source and score_figures],
-    )
+    figures = make_summary_figures(summary, column)
+    names = load_sample_names(summary, summary.recommended.arrays.test_indices)
+    embedded = [names, column] if figures.scores else [names] if figures.outliers else []
+    columns = [source.name for source in embedded if source]
+    return SummaryPart(summary, make_summary_section(summary), figures, column, columns)
 
 
 def _make_summary_parts(
@@ -191,10 +164,7 @@ def build_page(
     summarized = {part.summary.run for part in summaries}
     runs = make_run_sections(results, compare=True)
     by_section = {f"run-{r.short_id}": table for r, table in by_run.items() if r not in summarized}
-    figures = {
-        part.section.name: [*chain(*part.score_figures.values(), part.performance_figures)]
-        for part in summaries
-    }
+    figures = {part.section.name: part.figures.to_list() for part in summaries}
     figures |= {
         section.name: make_run_figures(by_section.get(section.name, [])) for section in runs
     }
@@ -224,23 +194,12 @@ def build_page(
     )
 
 
-def render_figures(page: Page, file_format: str) -> dict[str, RenderedFile]:
-    """Return each figure of `page` as a file in `file_format`, by file name."""
-    return {
-        f"{figure.name}.{file_format}": render_panels(
-            figure.panels, figure.panel_inches, file_format, _PRINT_DPI, figure.legend
-        )
-        for figures in page.figures.values()
-        for figure in figures
-    }
-
-
 def render_page(page: Page) -> RenderedFile:
     """Return `page` as an HTML file, with its figures embedded."""
     missing_glyphs: set[str] = set()
 
     def render_image(panel: Panel, figure: Figure) -> dict[str, str]:
-        image = render_panels([panel], figure.panel_inches, "png", _PAGE_DPI)
+        image = render_panels([panel], figure.panel_inches, "png", _PAGE_DPI, figure.legend)
         missing_glyphs.update(image.missing_glyphs)
         return {
             "uri": f"data:image/png;base64,{b64encode(image.content).decode()}",
@@ -258,9 +217,8 @@ def render_page(page: Page) -> RenderedFile:
     filters = [format_difference, format_predict_command, format_run_name, format_run_title]
     filters += [get_published, iter_statements, list_outdated_notes, make_cause_anchor]
     filters += [has_long_word, render_image, split_for_desktop, split_for_phone]
-    filters += [get_class_color, get_class_marker]
+    filters += [describe_labelled_samples, describe_test_samples, format_command]
     environment.filters |= {function.__name__: function for function in filters}
     environment.filters["split_shell_words"] = _SHELL_WORD.findall
-    environment.globals["marker_symbols"] = MARKER_SYMBOLS
     html = environment.get_template("page.html").render(page=page)
     return RenderedFile(html.encode(), missing_glyphs)

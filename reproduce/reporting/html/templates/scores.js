@@ -5,14 +5,16 @@ const NOT_DRAWN = 0xffff;
 const MAX_DISTANCE = 24; // CSS pixels between the pointer and a point
 const CROSS_RADIUS = 4; // within which a cross is preferred to the points that it covers
 
-function describeSample({ names, rows, classes, labels, predicted, column }, index) {
-  const row = rows ? `row ${rows[index]}` : `sample ${index + 1}`;
-  return [
-    names ? names[index] : row,
+function describeSample({ names, rows, isSpreadsheet, classes, labels, predicted, column }, index) {
+  const numbering = isSpreadsheet ? "as numbered in a spreadsheet" : "counted from 1";
+  const lines = [
+    names?.[index],
+    rows ? `row ${rows[index]}, ${numbering}` : `sample ${index + 1}`,
     `true: ${classes[labels[index]]}`,
-    `predicted: ${classes[predicted[index]]}`,
-    ...(column ? [`${column.name}: ${column.values[column.codes[index]]}`] : []),
-  ].join("\n");
+    predicted[index] !== null && `predicted: ${classes[predicted[index]]}`,
+    column && `${column.name}: ${column.values[column.codes[index]]}`,
+  ];
+  return lines.filter(Boolean).join("\n");
 }
 
 function findNearestSample(positions, samples, box, event) {
@@ -62,10 +64,12 @@ function addTooltip(image, samples) {
   document.addEventListener("pointerdown", (event) => event.target === image || hideTooltip());
 }
 
-for (const section of document.querySelectorAll(".scores")) {
+for (const section of document.querySelectorAll(".samples")) {
   const samples = JSON.parse(section.querySelector("script").textContent);
   section.querySelectorAll("img[data-positions]").forEach((image) => addTooltip(image, samples));
+}
 
+for (const section of document.querySelectorAll(".scores")) {
   const buttons = section.querySelectorAll(".reducers button");
   const selectReducer = (selected) =>
     section.querySelectorAll(".gallery").forEach((gallery, index) => {
