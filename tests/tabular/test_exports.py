@@ -141,6 +141,7 @@ def test_signature_is_exported_and_can_be_applied_by_its_size(three_classes):
 def test_plots_draw_on_the_given_axes(three_classes):
     result, _ = three_classes
     plots = result.plot, result.plot_loadings, result.plot_roc, result.plot_confusion
+    plots += result.plot_outliers, result.plot_feature
     for plot in plots:
         axes = Figure().subplots()
         assert plot(axes) is axes and axes.has_data()
