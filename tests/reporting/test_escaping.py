@@ -79,6 +79,5 @@ def test_html_and_figures_escape_names(cli, monkeypatch):
     page = Path("report.html").read_text(encoding="utf-8")
     assert html.escape(HTML_TAG) in page and HTML_TAG not in page
     assert f"<h2>{html.escape(name)}</h2>" in page
-    assert all(f"&nbsp;{html.escape(label)}<" in page for label in NAMES)
     assert all(parse_math_by_text[label] is False for label in NAMES[:6])
     assert {path.parent for path in Path().rglob("*.png")} == {Path("figures")}

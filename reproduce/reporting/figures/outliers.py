@@ -29,11 +29,12 @@ def make_outlier_figure(summary: Summary) -> Figure | None:
         axes.axhline(distances.q_limit, color=GREY, ls="--", lw=1)
         axes.set(xlabel="Hotelling's T²", ylabel="Q residual")
         axes.update_datalim([(0, 0)])
-        with np.errstate(divide="ignore", invalid="ignore"):  # A limit may be zero.
-            ratios = np.fmax(*(points / [distances.t2_limit, distances.q_limit]).T)
+        ratios = (points / [distances.t2_limit, distances.q_limit]).max(axis=1)
         names = zip(outliers.tolist(), summary.outliers or (), strict=False)
         farthest = sorted(names, key=lambda pair: -ratios[pair[0]])[:_MAX_ANNOTATED]
-        return plot_points(axes, points, colors, markers, dict(farthest))
+        points = plot_points(axes, points, colors, markers, dict(farthest))
+        axes.collections[-1].set_zorder(4)  # One outlier's name must not hide another outlier.
+        return points
 
     title = f"Outlier diagnostics\n{format_count(len(outliers), 'outlier')}"
     return Figure(

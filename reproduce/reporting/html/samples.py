@@ -17,7 +17,7 @@ def describe_test_samples(summary: Summary, column: SampleColumn | None) -> dict
     The predicted class is the recommended model's, like the crosses in that model's score plot.
     """
     arrays = summary.recommended.arrays
-    return _identify_samples(summary, arrays.test_indices) | {
+    return _describe_samples(summary, arrays.test_indices) | {
         "labels": summary.predictions.labels.tolist(),
         "predicted": arrays.test.predicted[0].tolist(),
         "column": column
@@ -34,11 +34,11 @@ def describe_labelled_samples(summary: Summary) -> dict[str, object]:
     assert labels is not None
     predicted = np.full(len(labels), None)
     predicted[arrays.test_indices] = arrays.test.predicted[0]
-    samples = _identify_samples(summary, np.arange(len(labels)))
+    samples = _describe_samples(summary, np.arange(len(labels)))
     return samples | {"labels": labels.tolist(), "predicted": predicted.tolist()}
 
 
-def _identify_samples(summary: Summary, indices: np.ndarray) -> dict[str, object]:
+def _describe_samples(summary: Summary, indices: np.ndarray) -> dict[str, object]:
     """Return the names and row numbers of the samples at `indices`, and the classes' names."""
     names, schema = load_sample_names(summary, indices), summary.run.schema
     assert schema
