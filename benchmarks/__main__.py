@@ -43,7 +43,6 @@ DEFAULT_BENCHMARKS: dict[str, Callable[[], None]] = {
     "picture": embeddings.benchmark_embeddings,
     "tables": commands.benchmark_table_shapes,
     "commands": commands.benchmark_commands,
-    "importance": analysis.benchmark_importance,
 }
 # Each makes hundreds of default runs.
 SIMULATIONS: dict[str, Callable[..., None]] = {
