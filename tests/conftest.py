@@ -31,6 +31,17 @@ def cli(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def blank_figures(monkeypatch):
+    """Write figure files without drawing them, which would take most of each export."""
+    from reproduce.reporting.figures import rendering
+
+    def render_titles(panels, *_):
+        return rendering.RenderedFile(repr([panel.title for panel in panels]).encode(), set())
+
+    monkeypatch.setattr(rendering, "render_panels", render_titles)
+
+
+@pytest.fixture
 def small_csv(tmp_path):
     """Write 120 samples of three overlapping classes, with features a to d and label `kind`."""
     rng = np.random.RandomState(0)

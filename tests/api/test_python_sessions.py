@@ -190,6 +190,7 @@ def test_rows_align_with_a_shuffled_frame_that_has_unlabelled_rows(cli, has_test
     assert frame.predicted.fillna("").tolist() == frame.kind.fillna("").tolist()
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_exported_rows_have_their_numbers_in_the_file(cli):
     frame = make_frame(shift=20, n_samples=40)
     frame.loc[3, "kind"] = None

@@ -53,7 +53,7 @@ def test_predicted_labels_keep_their_type(cli, frame, values):
     assert predicted == values * 50 and type(predicted[0]) is type(values[0])
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:Outliers by their distance")
 def test_model_supports_feature_names_and_pandas_output(cli, frame):
     reproduce.run(frame, label="kind", **FAST_OPTIONS)
     unreduced, model = (reproduce.load("frame", reducer) for reducer in ("none", "lda"))

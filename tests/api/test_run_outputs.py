@@ -90,6 +90,7 @@ def make_expression_data(n_samples, seed):
     return table.rename_axis("gene"), sheet
 
 
+@pytest.mark.slow
 def test_transposed_table_gives_identical_exports_and_predictions_in_cli_and_api(cli):
     table, sheet = make_expression_data(45, seed=0)
     new_frame, new_sheet = make_expression_data(12, seed=1)
@@ -137,7 +138,7 @@ def test_transposed_table_gives_identical_exports_and_predictions_in_cli_and_api
     )
     assert result.n_stored == 0
     rows = pd.read_csv("out/rows.csv", dtype={"sample": str})
-    assert list(rows)[:4] + list(rows)[-3:] == [
+    assert list(rows)[:4] + list(rows)[-6:] == [
         "row",
         "sample",
         "tumour",
@@ -145,6 +146,9 @@ def test_transposed_table_gives_identical_exports_and_predictions_in_cli_and_api
         "x",
         "y",
         "fold",
+        "t2",
+        "q_residual",
+        "outlier",
     ]
     pd.testing.assert_frame_equal(
         result.rows.reset_index(drop=True), rows, check_dtype=False, atol=1e-4
@@ -187,6 +191,7 @@ def test_default_plan_includes_sparse_ist_from_50_features(n_features, is_expect
     assert is_planned("lvq", classifiers="lvq") and not is_planned("lvq")
 
 
+@pytest.mark.slow
 def test_figure_formats_keep_text_fonts_and_resolution(cli, monkeypatch):
     frame, _ = make_blobs(60, [0.5, 0.5], separation=2.5)
     frame = frame.assign(

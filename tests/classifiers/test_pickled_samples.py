@@ -59,7 +59,8 @@ def test_pickle_of_a_loaded_pipeline_contains_only_centers(cli):
     assert any(json.loads(path.read_text())["refit"] for path in Path().rglob("records/*.json"))
     pipeline = reproduce.load("wide")
     assert len(pipeline[-1].centers_) < len(X)
-    assert_pickled_rows_are_centers(pipeline, pipeline[-1].centers_)
+    allowed = np.vstack([pipeline[-1].centers_, pipeline["prepare"].outlier_model.components])
+    assert_pickled_rows_are_centers(pipeline, allowed)
     assert_pickled_rows_are_centers(
         pipeline.fit(frame.drop(columns="kind"), y), pipeline[-1].centers_
     )

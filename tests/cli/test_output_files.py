@@ -30,6 +30,7 @@ def read_directory(path):
 
 
 @pytest.mark.parametrize("pattern", ["methods.md", "rows.csv", "figures/roc-*.svg"])
+@pytest.mark.usefixtures("blank_figures")
 def test_export_stops_at_an_edited_file_unless_forced(cli, run, pattern):
     cli("export", "out")
     exported = read_directory("out")
@@ -42,6 +43,7 @@ def test_export_stops_at_an_edited_file_unless_forced(cli, run, pattern):
     assert read_directory("out") == exported
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_export_replaces_its_own_files_from_another_run(cli, run):
     cli("export", "out")
     first = read_directory("out")
@@ -74,6 +76,7 @@ def raise_interrupt(*_):
     raise KeyboardInterrupt
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_extending_a_run_keeps_its_positive_class_and_permutations(cli, small_csv):
     def export_options():
         cli("export", "out")
@@ -101,6 +104,7 @@ def test_extending_a_run_keeps_its_positive_class_and_permutations(cli, small_cs
     ],
     ids=["interrupted task", "interrupted analysis", "failed analysis"],
 )
+@pytest.mark.usefixtures("blank_figures")
 def test_unfinished_repeat_keeps_the_analysis(cli, run, monkeypatch, target, fault, exit_code):
     cli("export", "out")
     exported = read_directory("out")
@@ -110,6 +114,7 @@ def test_unfinished_repeat_keeps_the_analysis(cli, run, monkeypatch, target, fau
     assert read_directory("out") == exported
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_export_without_an_analysis_replaces_no_export_unless_forced(cli, run, monkeypatch):
     cli("export", "out")
     exported = read_directory("out")
@@ -122,6 +127,7 @@ def test_export_without_an_analysis_replaces_no_export_unless_forced(cli, run, m
     cli("export", "out")  # the files are now identical, so that nothing is lost
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_export_needs_no_unreduced_block(cli, small_csv):
     Path("mine.toml").write_text("""
         title = "Mine"

@@ -77,11 +77,12 @@ def test_isolated_outliers_and_unseen_categories_are_predicted_and_reported(cli)
     new_frame = make_mixed_type_frame(seed=1)
     new_frame.loc[3, "weight"], new_frame.loc[5, "smoker"] = 4000, "sometimes"
     invocation = invoke_predict(cli, new_frame)
-    assert "training range in row 5: 'weight'" in invocation.stderr
+    assert re.search(r"PCA model of the training samples: .*\b5\b", invocation.stderr)
     assert "'sometimes' in 'smoker', row 7" in invocation.stderr
     assert len(parse_csv_rows(invoke_predict(cli, new_frame[:1].assign(weight=np.nan)).stdout)) == 1
-    with pytest.warns(ReproduceWarning, match="row 3: 'weight'"):
+    with pytest.warns(ReproduceWarning) as caught:
         reproduce.load("my").predict(new_frame)
+    assert re.search(r"PCA model of the training samples: .*\b3\b", str(caught[-1].message))
 
 
 def test_missing_fraction_is_compared_with_training_data(cli):

@@ -43,6 +43,7 @@ def extract_listing(name):
 
 
 @pytest.mark.parametrize("protocol", ["paper", "holdout"])
+@pytest.mark.slow
 def test_custom_pca_matches_built_in_pca(cli, protocol):
     custom_pca, lvq_options = (
         "sklearn.decomposition:PCA",

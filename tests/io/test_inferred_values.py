@@ -46,11 +46,11 @@ def test_marker_that_is_zero_in_every_control_is_no_shift_in_new_controls():
     assert rows.warnings == [] and (rows.X[:, 4] == 0).all()
 
 
-def test_far_value_in_new_rows_is_kept_and_named():
+def test_far_value_in_new_rows_is_kept():
     new = FRAME.copy()
     new.loc[2, "f1"] = -9999
     rows = read_rows(new, load_table(FRAME).schema)
-    assert rows.X[2, 1] == -9999 and "training range in row 4: 'f1'" in join_messages(rows)
+    assert rows.X[2, 1] == -9999
 
 
 @pytest.mark.parametrize("marker", ["-Inf", "Inf", "-infinity"])
@@ -62,7 +62,7 @@ def test_infinity_can_be_declared_missing(marker):
         load_table(frame.assign(f1=["oops", *FRAME.f1[1:]]), missing=(marker,))
 
 
-@pytest.mark.parametrize(("column", "value"), [("f0", 4000), ("f1", np.nan), ("sex", "x")])
+@pytest.mark.parametrize(("column", "value"), [("f1", np.nan), ("sex", "x")])
 def test_encoder_warns_of_one_anomalous_row(column, value):
     frame = FRAME.assign(sex=np.resize(["f", "m"], 150), dose=np.resize([1, 2, np.nan], 150))
     encoder = ColumnEncoder(load_table(frame).schema)

@@ -242,4 +242,4 @@ def test_missing_study_is_named_with_its_command(cli):
 
 def test_user_dataset_has_no_claims(cli):
     [line] = cli("check", "--dataset", "trees", code=2).output.splitlines()
-    assert "Choose from letter" in line
+    assert "Choose a data set from letter" in line

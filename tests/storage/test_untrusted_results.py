@@ -124,6 +124,7 @@ def test_record_key_that_is_a_path_is_reported_as_damage(cli, step_paths):
     assert "damaged" in cli("predict", NEW_ROWS, code=1).stderr
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_custom_estimator_of_a_stored_experiment_is_not_imported(cli, small_csv, import_marker):
     Path("mine.toml").write_text(EXPERIMENT_TOML)
     cli("run", "--experiment", "mine.toml")

@@ -61,6 +61,7 @@ INDICES = np.arange(120)
     ],
     ids=["imbalanced", "one-class groups", "paired with replicates"],
 )
+@pytest.mark.usefixtures("blank_figures")
 def test_exported_statistics_follow_from_the_methods_text(cli, labels, subjects, test_name):
     frame = make_frame(labels, subjects, shift=0.5)
     table = run_frame(frame, permutations=19).table
