@@ -33,6 +33,7 @@ def _sample_noise(rng, labels, groups=None):
 
 
 _INDICES = np.arange(_N_NOISE_SAMPLES)
+_CROSSOVER = "crossover, with `--paired`"
 # By design: the labels, and the groups if there are any.
 NOISE_DESIGNS = {
     "independent": (_INDICES % 2, None),
@@ -44,6 +45,7 @@ NOISE_DESIGNS = {
         np.where(_INDICES < 30, _INDICES % 2, _INDICES < 50),
         np.where(_INDICES < 30, _INDICES // 2, _INDICES - 15),
     ),
+    _CROSSOVER: (_INDICES % 2, _INDICES // 2),
 }
 
 
@@ -57,8 +59,8 @@ def _simulate_noise(design, seed):
         low, high = summary.auc_ci
         return summary.p_value or np.nan, is_rejected.mean(), low <= 0.5 <= high, summary.auc
 
-    group = None if groups is None else "subject"
-    return _run_default(frame, extract_values, **CANDIDATES, group=group, permutations=39)
+    options = {"group": None if groups is None else "subject", "paired": design == _CROSSOVER}
+    return _run_default(frame, extract_values, **CANDIDATES, **options, permutations=39)
 
 
 def benchmark_noise(n_runs: int = 200) -> None:

@@ -210,7 +210,7 @@ def test_nested_error_is_at_chance_level_without_signal(cli, n_features):
         frame = make_frame(np.arange(100) % 2, n_features=n_features, seed=seed)
         name = f"noise{seed}"
         options = "--reducers", "pca,lda,pls", "--classifiers", "svm,nn", *FIXED_SVM_OPTIONS
-        run_on_frame(cli, frame, *options, name=name)
+        run_on_frame(cli, frame, *options, "--permutations=0", name=name)
         estimate = load_latest_summary(name).estimate
         nested_errors.append(estimate.value)
         n_chance_level += not estimate.beats_baseline

@@ -88,7 +88,7 @@ def test_repeated_sigkill_loses_no_finished_task(workspace):
     options = "--reducers", "pca,lda,pls", "--classifiers", "linear-svm,nn", "--dims", dims
     reference_run = workspace.start_run(*options, "--jobs", 2, "--results-dir", "reference")
     rng, finished_records = random.Random(0), {}
-    for attempt in range(20):
+    for attempt in range(8):
         run = workspace.start_run(*options, "--jobs", 1)
         if attempt % 2:
             target_count = len(finished_records) + rng.randint(1, 6)

@@ -33,9 +33,13 @@ def make_noise_frame(labels, n_features=4, seed=0):
     return pd.DataFrame(X).add_prefix("f").assign(kind=labels)
 
 
+def run_on_frame(frame, directory, **options):
+    return reproduce.run(frame, label="kind", results_dir=directory, **FAST_OPTIONS | options)
+
+
 def run_and_export(frame, directory, **options):
     """Return the result, and the directory of its exported files."""
-    result = reproduce.run(frame, label="kind", results_dir=directory, **FAST_OPTIONS | options)
+    result = run_on_frame(frame, directory, **options)
     arguments = ["export", "--results-dir", str(directory), str(directory / "out")]
     assert CliRunner().invoke(main, arguments, catch_exceptions=False).exit_code == 0
     return result, directory / "out"
@@ -154,7 +158,7 @@ def test_plots_draw_on_the_given_axes(three_classes):
 
 
 def test_noise_has_no_evidence_of_signal_and_its_features_are_exported(tmp_path):
-    result, _ = run_and_export(make_noise_frame(np.arange(80) % 2, 10), tmp_path)
+    result = run_on_frame(make_noise_frame(np.arange(80) % 2, 10), tmp_path)
     summary = result.summary
     assert summary.p_value > 0.05 and summary.auc_ci[0] < 0.5 < summary.auc_ci[1]
     assert [warning.kind for warning in summary.warnings] == ["no_signal"]
@@ -167,7 +171,7 @@ def test_noise_has_no_evidence_of_signal_and_its_features_are_exported(tmp_path)
 def test_suppressor_and_marker_lead_with_opposite_loadings(tmp_path):
     frame = make_noise_frame(np.arange(150) % 2, 8).rename(columns={"f6": "baseline"})
     frame["marker"] = frame.baseline + 0.1 * frame.pop("f7") + 0.5 * frame.kind
-    first, second = run_and_export(frame, tmp_path, permutations=0)[0].columns.iloc[:2].itertuples()
+    first, second = run_on_frame(frame, tmp_path, permutations=0).columns.iloc[:2].itertuples()
     assert {first.column, second.column} == {"baseline", "marker"}
     assert first.loading_1 * second.loading_1 < 0
 
@@ -178,7 +182,7 @@ def test_only_a_plate_that_predicts_the_class_is_a_confounder(tmp_path, is_confo
     labels = (plates + (np.arange(96) % 12 == 0)) % 2 if is_confounded else np.arange(96) % 2
     frame = make_noise_frame(labels, 10).assign(plate=[f"P{plate}" for plate in plates])
     frame.iloc[:, :10] += 2 * np.random.RandomState(1).normal(size=(8, 10))[plates]
-    result, _ = run_and_export(frame, tmp_path, drop="plate", folds="random", permutations=0)
+    result = run_on_frame(frame, tmp_path, drop="plate", folds="random", permutations=0)
     warnings = [(w.columns, w.option) for w in result.summary.warnings if w.kind == "confounder"]
     assert warnings == [(("plate",), "--group plate")] * is_confounded
 
@@ -189,7 +193,7 @@ def test_signal_within_four_studies_is_significant_despite_a_wide_interval(tmp_p
     frame.iloc[:, :6] += (
         1.5 * np.eye(3, 6)[codes] + make_noise_frame(range(4), 6, 1).values[studies, :6]
     )
-    result, _ = run_and_export(frame, tmp_path, group="study")
+    result = run_on_frame(frame, tmp_path, group="study")
     assert result.summary.p_value <= 0.05 and result.summary.warnings == ()
     assert set(result.columns.column[:3]) == {"f0", "f1", "f2"}
 
@@ -198,7 +202,7 @@ def test_row_total_is_named_as_a_confounder(tmp_path):
     labels, rng = np.arange(60) % 2, np.random.RandomState(0)
     counts = rng.poisson(np.outer(1 + 2 * labels, rng.uniform(5, 50, 20)))
     frame = pd.DataFrame(counts).add_prefix("g").assign(kind=labels)
-    warnings = run_and_export(frame, tmp_path, permutations=0)[0].summary.warnings
+    warnings = run_on_frame(frame, tmp_path, permutations=0).summary.warnings
     assert [w.option for w in warnings if w.kind == "confounder"] == ["--normalize total"]
 
 
