@@ -68,6 +68,8 @@ def _fetch_content(url: str) -> bytes:
 
 def _make_progress_bar() -> progress.Progress:
     console = Console(stderr=True)
+    # Older versions of rich print a blank line even for a disabled bar, so silence the console.
+    console.quiet = not console.is_terminal
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -75,7 +77,6 @@ def _make_progress_bar() -> progress.Progress:
         progress.TimeRemainingColumn(),
         console=console,
         transient=True,
-        disable=not console.is_terminal,
     )
 
 

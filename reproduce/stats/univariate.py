@@ -178,5 +178,6 @@ def compute_univariate_errors(
         np.minimum(minima, distances, out=minima)
     for index in categorical:
         codes = np.unique(X[:, index], return_inverse=True)[1]
-        predicted[:, index] = sparse.csr_array((weights, (codes, labels))).argmax(axis=1)[codes]
+        class_weights = sparse.csr_array((weights, (codes, labels))).toarray()
+        predicted[:, index] = class_weights.argmax(axis=1)[codes]
     return 100 * weights @ (predicted != labels[:, None]) / len(labels)

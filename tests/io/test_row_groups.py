@@ -108,7 +108,7 @@ def test_digest_covers_categories_but_not_messages_or_nan_bits():
 def test_hashes_are_equal_exactly_for_equal_rows():
     X = np.random.RandomState(0).choice([0, 1, -1, 2, 0.5, np.nan], (30_000, 6))
     hashes = hash_rows(X)
-    rows = np.unique(np.nan_to_num(X, nan=9), axis=0, return_inverse=True)[1]
+    rows = np.unique(np.nan_to_num(X, nan=9), axis=0, return_inverse=True)[1].ravel()
     assert pd.factorize(hashes)[0].tolist() == pd.factorize(rows)[0].tolist()
     for equivalent in csr_matrix(X), np.asfortranarray(X), X.astype(">f4"), -(0 - X):
         assert np.array_equal(hash_rows(equivalent), hashes)
