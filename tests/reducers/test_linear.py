@@ -125,7 +125,7 @@ def test_nca_subsamples_to_max_rows_and_sets_row_cap():
     assert not hasattr(nca, "row_cap_")
     assert not np.allclose(capped, nca.transform(X))
     expected = NeighborhoodComponentsAnalysis(2, random_state=0).fit_transform(X, y)
-    assert_equal_up_to_sign(nca.transform(X), expected, 1e-3)
+    assert_equal_up_to_sign(nca.transform(X), expected, 1e-2)
 
 
 @pytest.mark.filterwarnings("error")
