@@ -3,7 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 LOWEST := $(VENV)/lowest
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
-PYTEST := -m pytest --numprocesses=2
+WORKERS ?= 2
+PYTEST := -m pytest --numprocesses=$(WORKERS)
 
 .PHONY: reproduce test test-slow test-lowest lint docs bench reference
 
@@ -17,8 +18,10 @@ test: $(VENV)/.extra-test
 test-slow: $(VENV)/.extra-test
 	$(ONE_THREAD) "$(BIN)/python" $(PYTEST) -m slow
 
+# Two versions of numba would overwrite each other's compiled code in a shared cache.
 test-lowest: $(LOWEST)/.installed
-	$(ONE_THREAD) "$(LOWEST)/bin/python" $(PYTEST) -m "not slow"
+	$(ONE_THREAD) NUMBA_CACHE_DIR="$$(cd "$(LOWEST)" && pwd)/numba" \
+		"$(LOWEST)/bin/python" $(PYTEST) -m "not slow"
 
 lint: $(VENV)/.extra-lint $(VENV)/.extra-test
 	"$(BIN)/ruff" check .

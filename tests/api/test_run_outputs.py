@@ -42,6 +42,7 @@ def make_blobs(n_samples, class_priors, separation=2.0, n_features=None, seed=0)
     ("classifier", "tolerance"),
     [("svm", 0.07), ("logistic", 0.04), ("linear-svm", 0.05), ("lvq", 0.3), ("nn", 0.3)],
 )
+@pytest.mark.slow
 def test_calibrated_probabilities_approach_true_posteriors(class_priors, classifier, tolerance):
     options = {"label": "kind", "reducers": "none", "classifiers": classifier}
     result = reproduce.run(make_blobs(400, class_priors)[0], **options)
@@ -57,6 +58,7 @@ def test_calibrated_probabilities_approach_true_posteriors(class_priors, classif
     )
 
 
+@pytest.mark.slow
 def test_binary_run_has_auc_roc_figure_and_model_that_scikit_learn_can_calibrate(cli):
     frame, _ = make_blobs(200, [0.5, 0.5])
     result = reproduce.run(frame, label="kind", reducers="lda", dims=1, classifiers="logistic")
@@ -168,6 +170,7 @@ def test_transposed_table_gives_identical_exports_and_predictions_in_cli_and_api
     np.testing.assert_allclose(unpickled_probabilities, predictions.iloc[:, 2:], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_shuffled_labels_do_not_beat_baseline_and_get_a_warning():
     table, sheet = make_expression_data(45, seed=0)
     frame = table.T.assign(kind=np.random.RandomState(0).permutation(sheet.tumour))

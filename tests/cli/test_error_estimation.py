@@ -232,6 +232,7 @@ def test_smallest_equivalent_model_has_one_dimension(cli):
     assert (smallest.reducer, smallest.dim) == ("pca", 1)
 
 
+@pytest.mark.slow
 def test_summary_recovers_informative_dimensions_and_features(cli):
     frame = make_frame(np.arange(300) % 3, separation=2.5, n_features=60)
     stdout = run_on_frame(cli, frame, "--reducers", "pca,lda", "--classifiers", "nn").stdout

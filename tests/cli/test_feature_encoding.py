@@ -81,6 +81,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("frame", "options", "max_error"), CASES.values(), ids=CASES)
+@pytest.mark.slow
 def test_preprocessing_preserves_class_signal(cli, frame, options, max_error):
     frame.to_csv("my.csv", index=False)
     configuration = "--dims", 1, "--reducers", "lda", "--classifiers", "svm"

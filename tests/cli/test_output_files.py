@@ -59,6 +59,7 @@ def test_export_replaces_its_own_files_from_another_run(cli, run):
     assert edited.name in stderr and edited.read_text() == "my edits"
 
 
+@pytest.mark.slow
 def test_exported_figures_hold_their_legend_and_caption(cli, run):
     cli("export", "out")
     for prefix, mark in ("outliers", "dashed"), ("classes", "point"), ("boxplots", "whiskers"):

@@ -35,6 +35,7 @@ def load_features(path):
     return np.loadtxt(path, delimiter=",", skiprows=1, usecols=range(4))
 
 
+@pytest.mark.slow
 def test_spreadsheet_csv_dialect_gives_identical_errors(cli, small_csv):
     text = small_csv.read_text().replace(",", ";").replace(".", ",").replace("\n", "\r\n")
     Path("saved.csv").write_bytes(f"\ufeffMy trees;;;;\r\n\r\n{text};;;;\r\n".encode())
@@ -204,6 +205,7 @@ def test_fit_cache_eviction_does_not_change_results(cli, small_csv, monkeypatch)
     assert compute_results_csv("evicted") == expected
 
 
+@pytest.mark.slow
 def test_wide_training_data_is_stored_once_and_models_reproduce_test_predictions(cli):
     labels = np.arange(90) % 3
     X = np.random.RandomState(0).normal(size=(90, 5000)) + 0.1 * labels[:, None] + 1e6

@@ -113,6 +113,7 @@ def test_custom_regressor_is_invariant_to_class_names(cli, small_csv):
     assert len(set(errors)) == 1
 
 
+@pytest.mark.slow
 def test_provenance_commands_reproduce_the_results(cli, small_csv):
     Path("mine.toml").write_text(EXPERIMENT_TOML)
     cli("run", "--experiment", "mine.toml", "--seed", 3)

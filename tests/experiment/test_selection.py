@@ -100,6 +100,7 @@ def test_each_outer_fold_is_predicted_by_the_candidate_that_its_inner_splits_sel
     assert np.flatnonzero(losses.values).tolist() == [0, 102]
 
 
+@pytest.mark.slow
 def test_a_reducer_that_is_set_apart_is_a_candidate_only_without_others():
     assert list_reducer_dims(*store_candidates({("posterior", 2): []})) == [("posterior", 2)]
     assert list_reducer_dims(*store_candidates({("lda", 2): range(90)})) == [("lda", 2)]

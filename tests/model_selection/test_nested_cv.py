@@ -67,6 +67,7 @@ CASES.append(
 
 @pytest.mark.parametrize("has_test_set", [True, False])
 @pytest.mark.parametrize(("reducer", "param_grid"), CASES)
+@pytest.mark.slow
 def test_perturbing_test_samples_changes_neither_best_params_nor_model(
     frame, tmp_path, monkeypatch, reducer, param_grid, has_test_set
 ):

@@ -141,6 +141,7 @@ def test_speed_claim_follows_the_slower_method(
     assert check_claim(results) == expected
 
 
+@pytest.mark.slow
 def test_centers_claim_fails_if_n_centers_is_ignored(run_poster, monkeypatch):
     monkeypatch.setattr(estimator, "choose_centers", lambda X, *_: X[:30])
     results = run_poster("--study", "centres")

@@ -9,6 +9,7 @@ import reproduce
 
 
 @pytest.mark.parametrize("reducer", ["mmi", "ica"])
+@pytest.mark.slow
 def test_stored_model_equals_a_refit_with_its_hyperparameters(cli, small_csv, reducer):
     options = "--reducers", reducer, "--dims", 3, "--classifiers", "nn"
     cli("run", "--train", small_csv, "--label", "kind", *options)

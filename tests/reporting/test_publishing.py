@@ -66,6 +66,7 @@ def test_explicit_random_state_is_kept(cli, run_experiment):
     assert [float(row["deviation"]) for row in rows] == [0, 0]
 
 
+@pytest.mark.slow
 def test_summary_ranks_mean_errors_and_says_that_datasets_are_too_few(cli, run_experiment):
     run_experiment()
     rows = parse_csv(cli("table", "--format", "csv"))

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import matplotlib.figure
 import numpy as np
+import pytest
 from PIL import Image
 from stored_results import (
     StoredRun,
@@ -22,6 +23,7 @@ def read_page():
     return Path("report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_every_study_figure_is_written_to_a_file(cli):
     for store_study in (
         store_figure1_study,
@@ -78,6 +80,7 @@ def test_run_without_finished_results_has_a_page(cli):
     assert IMAGE_TAG not in read_page()
 
 
+@pytest.mark.slow
 def test_user_data_report_has_figures_and_no_claims(cli, small_csv):
     methods = "--reducers", "pca,lda", "--classifiers", "linear-svm"
     cli("run", "--train", small_csv, "--label", "kind", *methods, "--jobs", 1)

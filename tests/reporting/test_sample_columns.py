@@ -46,6 +46,7 @@ def write_report(cli, *options):
     return messages, "".join(path.read_text("utf-8") for path in paths)
 
 
+@pytest.mark.slow
 def test_report_lists_the_identifier_column_until_it_is_dropped(cli, frame):
     frame.to_csv("table.csv", index=False)
     cli(*RUN_COMMAND)
@@ -57,6 +58,7 @@ def test_report_lists_the_identifier_column_until_it_is_dropped(cli, frame):
     assert "Confidential" not in text and "patient_name" not in messages
 
 
+@pytest.mark.slow
 def test_another_identifier_names_the_points_instead_of_a_dropped_column(cli, frame):
     frame["id"] = [f"specimen-{number}" for number in range(40)]
     frame.to_csv("table.csv", index=False)

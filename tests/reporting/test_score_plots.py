@@ -99,6 +99,7 @@ def test_experiment_file_chooses_the_first_plot_of_an_unreduced_recommendation()
 
 @pytest.mark.parametrize("reducer", ["lda", "pca", "pls", "none"])
 @pytest.mark.parametrize(("positive", "marker"), [("c0", "f0"), ("c1", "f1")])
+@pytest.mark.slow
 def test_positive_loading_favours_the_positive_class(reducer, positive, marker):
     Path("mine.toml").write_text(  # with one configuration, so that it is the recommended one
         'title = "Mine"\nrecommend = true\n'

@@ -157,6 +157,7 @@ def test_plots_draw_on_the_given_axes(three_classes):
         result.plot(color_by="plate")
 
 
+@pytest.mark.slow
 def test_noise_has_no_evidence_of_signal_and_its_features_are_exported(tmp_path):
     result = run_on_frame(make_noise_frame(np.arange(80) % 2, 10), tmp_path)
     summary = result.summary
@@ -177,6 +178,7 @@ def test_suppressor_and_marker_lead_with_opposite_loadings(tmp_path):
 
 
 @pytest.mark.parametrize("is_confounded", [True, False])
+@pytest.mark.slow
 def test_only_a_plate_that_predicts_the_class_is_a_confounder(tmp_path, is_confounded):
     plates = np.random.RandomState(0).permutation(96) // 12
     labels = (plates + (np.arange(96) % 12 == 0)) % 2 if is_confounded else np.arange(96) % 2
@@ -187,6 +189,7 @@ def test_only_a_plate_that_predicts_the_class_is_a_confounder(tmp_path, is_confo
     assert warnings == [(("plate",), "--group plate")] * is_confounded
 
 
+@pytest.mark.slow
 def test_signal_within_four_studies_is_significant_despite_a_wide_interval(tmp_path):
     codes, studies = np.arange(96) % 3, np.arange(96) // 24
     frame = make_noise_frame(codes, 6).assign(study=studies)

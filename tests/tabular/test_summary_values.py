@@ -49,6 +49,7 @@ def make_replicated_rows():
 @pytest.mark.parametrize(
     "make_frame", [make_random_walk, make_repeated_measurements, make_replicated_rows]
 )
+@pytest.mark.slow
 def test_dependent_samples_without_signal_do_not_beat_baseline(make_frame):
     summary = summarize_run(make_frame(), **FAST_OPTIONS)
     assert summary.estimate.value > 30 and not summary.estimate.beats_baseline
