@@ -87,7 +87,7 @@ def main(
 ) -> None:
     """Run the benchmarks in NAMES, and print their results as Markdown.
 
-    Without NAMES, all run except coverage and noise, which take an hour each, and wide, signature
+    Without NAMES, all run except coverage and noise, which are slow, and wide, signature
     and answers, which require --tables.
     """
     if table_directory is None and DIRECTORY_BENCHMARKS.keys() & set(names):
