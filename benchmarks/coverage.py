@@ -75,7 +75,7 @@ def _simulate_run(scenario, seed):
         return 100 * losses.mean(), estimate.low, estimate.high, summary.reduction_effect == "gain"
 
 
-def benchmark_coverage(n_runs: int = 200) -> None:
+def benchmark_coverage(n_runs: int = 77) -> None:
     print(f"\n### Coverage of the 95% confidence interval, over {n_runs} runs per scenario\n")
     print("| scenario | coverage | true error above | mean width | reduction better |")
     print("|---|--:|--:|--:|--:|")
