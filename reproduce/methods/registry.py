@@ -211,7 +211,8 @@ REDUCERS = {
         'maximization", JMLR 3, 2003.',
         estimator="reproduce:MMI",
         is_linear=True,
-        defaults={"shrinkage": [0.1, 0, 1], "width": [0.25, 0.1, 0.5, 1]},
+        revision=2,
+        defaults={"shrinkage": [0.1, 0, 1], "width": [0.25, 0.1, 0.05, 0.5, 1]},
         protocol_params=("share",),
         derive_metrics=_get_gradient_metrics,
         reported=("n_iter",),
@@ -228,6 +229,13 @@ REDUCERS = {
         is_linear=True,
         is_supervised=False,
         defaults={"scale": ["unit", "variance"]},
+    ),
+    "skew": Method(
+        title="skew",
+        description="a random linear map that makes the rows of the reducer before it oblique",
+        estimator="reproduce.reducers.skew:Skew",
+        is_linear=True,
+        is_supervised=False,
     ),
 }
 CLASSIFIERS = {

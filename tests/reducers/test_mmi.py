@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.linalg import subspace_angles
 from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal
+from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import scale
 
 from reproduce import MMI
 from reproduce.reducers.linear import LDA
@@ -109,3 +112,11 @@ def test_invalid_hyperparameter_is_named(params):
 def test_constant_data_raises():
     with pytest.raises(ValueError, match="constant"):
         MMI(1).fit(np.full((10, 2), 0.1), np.arange(10) % 2)
+
+
+@pytest.mark.parametrize("shrinkage", [0.1, 1])
+def test_subspace_is_independent_of_the_units(shrinkage):
+    X, y = load_wine(return_X_y=True)
+    model = MMI(shrinkage=shrinkage, random_state=0)
+    raw, standardized = (scale(model.fit_transform(Z, y)) for Z in (X, scale(X)))
+    assert subspace_angles(raw, standardized).max() < 0.01

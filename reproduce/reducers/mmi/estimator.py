@@ -45,8 +45,8 @@ class MMI(LinearReducer):
         The last stage's Parzen σ, as a fraction of the whitened samples' root-mean-square distance
         from their mean in the first `n_components` principal components.
     shrinkage : float from 0 to 1, default=0.1
-        Shrinkage of the whitening covariance towards a multiple of the identity. 0 makes the fit
-        independent of the units of X, and 1 does not whiten.
+        Shrinkage of the whitening covariance towards its diagonal. 0 whitens fully, and 1 only
+        standardizes the features. At any value, the fit is independent of the units of X.
     n_stages : int, default=3
         The number of kernel widths.
     n_init : int, default=3
@@ -136,6 +136,8 @@ class MMI(LinearReducer):
         X = (X - X.mean(axis=0)) * find_varying_features(X)
         if not X.any():
             raise ValueError("Every feature of X is constant, so no projection can be fitted.")
+        scales = np.where(X.any(axis=0), X.std(axis=0), 1)
+        X = X / scales
         variances, axes = compute_principal_axes(X / np.sqrt(len(X)), _RANK_TOLERANCE)
         shrunk = (1 - self.shrinkage) * variances + self.shrinkage * variances.mean()
         whitener = axes / np.sqrt(shrunk)
@@ -152,7 +154,8 @@ class MMI(LinearReducer):
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         self.objective_, self.n_iter_ = best.objective, best.n_iter
         padding = np.eye(X.shape[1], self.n_components - n_latent)  # beyond the rank of X
-        basis = np.linalg.qr(np.hstack([whitener @ best.directions.T, padding]))[0]
+        directions = whitener @ best.directions.T / scales[:, None]
+        basis = np.linalg.qr(np.hstack([directions, padding]))[0]
         self.components_ = normalize_signs(basis.T)
         return self
 
