@@ -103,13 +103,15 @@ class StoredRun:
     ):
         """Store a result with one repeat for each error. `overrides` are Configuration fields."""
         dim = dim or self.run.n_features
+        all_metrics = metrics if isinstance(metrics, list) else [metrics] * len(errors)
         steps = [name for name in [*reducer.split("+"), classifier] if name in METHODS]
         fields = {
             "status": DONE,
             "command": f"reproduce run --dataset {self.run.dataset}",
             "revisions": {name: METHODS[name].revision for name in steps},
             "repeats": [
-                self._make_repeat(error, dim, params, metrics, fitted_arrays) for error in errors
+                self._make_repeat(error, dim, params, repeat_metrics, fitted_arrays)
+                for error, repeat_metrics in zip(errors, all_metrics, strict=True)
             ],
         }
         result = Configuration(
@@ -159,13 +161,13 @@ def store_degrees_study(lvq, svm):
                 )
 
 
-def store_ist_contrast(study, param, value, error=20, loss=0.5):
+def store_ist_contrast(study, param, value, error=20, loss=0.5, dim=4):
     """The default has an error of 10 and a training loss of 1."""
     for dataset in "letter", "landsat", "phoneme":
         run = StoredRun(dataset)
         for variant, test_error, train_loss in ("default", 10, 1), (value, error, loss):
             fields = {"study": study, "variant": {f"ist.{param}": variant}}
-            run.add_result("ist", 4, "svm", test_error, metrics={"loss": train_loss}, **fields)
+            run.add_result("ist", dim, "svm", test_error, metrics={"loss": train_loss}, **fields)
 
 
 def store_gradient_costs(**exponents):
@@ -198,10 +200,14 @@ def store_latent_study(errors=(60, 20, 3, 3.1)):
 
 def store_timed_study(study, param, values, errors, seconds):
     run = StoredRun("mnist")
-    for value, error, duration in zip(values, errors, seconds, strict=True):
-        metrics = {"fit_seconds": duration, "predict_seconds": duration, "n_basis": value}
+    for value, error, durations in zip(values, errors, seconds, strict=True):
+        metrics = [
+            {"fit_seconds": duration, "predict_seconds": duration, "n_basis": value}
+            for duration in np.ravel(durations).tolist()
+        ]
         overrides = {"study": study, "variant": {param: value}, "timed": True}
-        run.add_result("mac", 10, "linear-svm", error, metrics=metrics, **overrides)
+        repeats = [error] * len(metrics)
+        run.add_result("mac", 10, "linear-svm", *repeats, metrics=metrics, **overrides)
 
 
 def store_centres_study(errors=(9, 5, 3), seconds=(0.1, 0.4, 2)):
@@ -239,7 +245,7 @@ def run_check(cli, *options):
         stdout = cli("check", *options).stdout
     assessments = spy.call_args.args[0]
     for finding in list_findings(assessments):
-        line_pattern = f"^{finding.status} +{re.escape(finding.claim.text)}$"
+        line_pattern = f"^{finding.label} +{re.escape(finding.claim.text)}$"
         assert re.search(line_pattern, stdout, re.MULTILINE), stdout
     return assessments, stdout
 

@@ -3,22 +3,24 @@
 from msgspec import Struct, field
 
 _COMPARISON_KEYS: tuple[str, ...] = "reducer", "rivals", "classifiers", "dims"
-# The keys that each kind of claim adds to those of all claims. Only `dims` is optional.
+# The keys that each kind of claim adds to those of all claims. Most of them are required.
 CLAIM_KEYS: dict[str, tuple[str, ...]] = dict.fromkeys(
-    ["beats", "gains", "lead-fades", "majority"], _COMPARISON_KEYS
+    ["beats", "lead-fades", "majority"], _COMPARISON_KEYS
 ) | {
+    "gains": (*_COMPARISON_KEYS, "within"),
     "same-best": ("setting",),
     "directions": ("angles", "within"),
     "collapses": ("factor", "at_most"),
     "simplex": ("at_most",),
     "levels-off": ("factor", "within"),
     "trades-time": ("setting", "factor"),
-    "improves": ("setting", "better", "worse"),
+    "improves": ("setting", "better", "worse", "sign_test"),
     "overfits": ("setting", "better", "worse"),
     "gradient-cost": ("exponents", "within"),
     "faster": ("reducer", "rivals", "factor"),
     "speeds-up": ("setting", "factor"),
 }
+OPTIONAL_CLAIM_KEYS = {"dims", "within", "sign_test"}
 
 
 class Claim(Struct, frozen=True, kw_only=True):
@@ -46,3 +48,9 @@ class Claim(Struct, frozen=True, kw_only=True):
     within: float = 0
     factor: float = 1
     at_most: float = 0
+    sign_test: bool = False
+
+    @property
+    def uses_sign_test(self) -> bool:
+        """Whether the claim is about most of its comparisons, and not about each of them."""
+        return self.sign_test or self.kind == "majority"

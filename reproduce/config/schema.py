@@ -69,11 +69,19 @@ class StudyBlock(Struct, frozen=True, kw_only=True):
     timed: bool = False  # If True, durations are measured, so no other task runs concurrently.
     # If True, the `joint` classifier is fitted after the reducer, like any other classifier.
     separate: bool = False
+    # If True, no step is random, so the first seed's result stands for every seed.
+    deterministic: bool = False
 
 
 class Study(Struct, frozen=True, kw_only=True):
     title: str
     blocks: tuple[StudyBlock, ...]
+    min_seed_count: Count = field(default=1, name="seeds")
+
+    def extend_seeds(self, seeds: tuple[int, ...]) -> tuple[int, ...]:
+        """Return a run's ascending `seeds`, and the next integers until there are enough."""
+        n_missing = self.min_seed_count - len(seeds)
+        return (*seeds, *range(seeds[-1] + 1, seeds[-1] + 1 + n_missing))
 
     @property
     def datasets(self) -> Names:
@@ -144,6 +152,8 @@ class Experiment(Struct, frozen=True, kw_only=True):
     # This reducer's score plot comes first if the recommended model has no reducer.
     plot_reducer: str | None = field(default=None, name="picture")
     studies: dict[str, Study] = {}
+    # This study repeats the tables at more seeds. Once it has run, it decides the tables' claims.
+    seed_study: str | None = None
 
     layout: Literal["grid", "list"] = "grid"
     bold: Literal["tied", "lowest"] = "tied"

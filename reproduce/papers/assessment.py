@@ -11,9 +11,9 @@ from msgspec.structs import fields
 from reproduce.config.claims import Claim
 from reproduce.config.loading import HOLDOUT, ExperimentFile, list_builtin_papers
 from reproduce.config.schema import Cause
-from reproduce.formatting import format_count, join_with_and
+from reproduce.formatting import format_count, format_p_value, join_with_and
 from reproduce.methods.registry import get_method_title, split_reducer
-from reproduce.papers.claims import CLAIM_CHECKS, Comparison, Evidence, MissingResultError
+from reproduce.papers.claims import CLAIM_CHECKS, Evidence, MissingResultError
 from reproduce.papers.published import (
     HIGHER,
     LOWER,
@@ -23,18 +23,29 @@ from reproduce.papers.published import (
     group_by_cause,
     select_reference,
 )
+from reproduce.papers.verdicts import (
+    FAILS,
+    HOLDS,
+    INCONCLUSIVE,
+    Comparison,
+    assess_sign_test,
+    combine_verdicts,
+    compute_sign_test,
+)
 from reproduce.results.loading import CVResult, filter_study
 from reproduce.results.names import format_run_names
-from reproduce.storage.records import RunQuery
+from reproduce.storage.records import UNDEFINED, RunQuery
 
-HOLDS, PARTLY, FAILS, NOT_RUN, NO_TEST = "holds", "partly", "fails", "not run", "no test"
+PARTLY, NOT_RUN, NO_TEST = "partly", "not run", "no test"
 _STATUS_PHRASES = {
     HOLDS: "met",
     PARTLY: "partly met",
+    INCONCLUSIVE: "inconclusive",
     FAILS: "not met",
     NOT_RUN: "not run",
     NO_TEST: "with nothing to compare",
 }
+_DATASET_PHRASES = {HOLDS: "holds", INCONCLUSIVE: "is inconclusive", FAILS: "fails"}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,44 +71,68 @@ class Finding:
     def comparisons(self) -> list[Comparison]:
         return [comparison for group in self.by_dataset.values() for comparison in group]
 
-    def _list_datasets(self, holds: bool) -> list[str]:
-        """Return the titles of the data sets where the claim holds or, unless `holds`, fails."""
-        return [k for k, group in self.by_dataset.items() if all(c.holds for c in group) == holds]
+    @property
+    def counts(self) -> Counter[str]:
+        """The number of comparisons with each verdict."""
+        return Counter(comparison.verdict for comparison in self.comparisons)
+
+    def _list_datasets(self, verdict: str) -> list[str]:
+        """Return the titles of the data sets whose comparisons together have `verdict`."""
+        return [
+            title
+            for title, group in self.by_dataset.items()
+            if combine_verdicts(*(comparison.verdict for comparison in group)) == verdict
+        ]
 
     @property
     def status(self) -> str:
-        outcomes = [comparison.holds for comparison in self.comparisons]
-        if not outcomes:
+        if not self.counts:
             return NOT_RUN if self.missing else NO_TEST
-        if self.claim.kind == "majority":
-            return (
-                NOT_RUN if self.missing else HOLDS if 2 * sum(outcomes) > len(outcomes) else FAILS
-            )
-        if self.claim.may_hold_partly and not all(outcomes):
+        if self.claim.uses_sign_test:
+            verdict = assess_sign_test(self.counts[HOLDS], self.counts.total())
+            return NOT_RUN if self.missing else verdict
+        verdict = combine_verdicts(*self.counts)
+        if self.claim.may_hold_partly and verdict != HOLDS:
             # A claim's parts are its data sets or, if it has only one data set, its comparisons.
-            holds_in_part = self._list_datasets(True) if self.n_datasets > 1 else any(outcomes)
-            return PARTLY if holds_in_part else NOT_RUN if self.missing else FAILS
-        # One failed comparison decides a claim, even while others are missing.
-        return FAILS if not all(outcomes) else NOT_RUN if self.missing else HOLDS
+            if self._list_datasets(HOLDS) if self.n_datasets > 1 else self.counts[HOLDS]:
+                return PARTLY
+        elif verdict == FAILS:  # One failed comparison decides, even while others are missing.
+            return FAILS
+        return NOT_RUN if self.missing else verdict
+
+    @property
+    def label(self) -> str:
+        """The status, with the fraction of the comparisons that are met if it is "partly"."""
+        counts = f" {self.counts[HOLDS]}/{self.counts.total()}"
+        return self.status + counts * (self.status == PARTLY)
 
     @property
     def summary(self) -> str:
-        """A sentence or two on what is missing, and on how many comparisons are met."""
-        outcomes, sentences = [comparison.holds for comparison in self.comparisons], []
+        """A few sentences on what is missing, on the comparisons, and on the number of seeds."""
+        counts, sentences = self.counts, []
         if self.missing:
             subject = f"The study {self.claim.study} lacks results"
             subject = subject if self.claim.study else "Results are missing"
             sentences.append(f"{subject} for {join_with_and(self.missing)}.")
-        elif not outcomes:
+        elif not counts:
             sentences.append(
                 "There is nothing to compare: no baseline is defined at these dimensions."
             )
         if self.status == PARTLY and self.n_datasets > 1:
-            passed, failed = (join_with_and(self._list_datasets(holds)) for holds in (True, False))
-            sentences.append(f"It holds on {passed}; not on {failed}.")
-        if outcomes:
-            total = format_count(len(outcomes), "comparison")
-            sentences.append(f"Met in {sum(outcomes)} of {total}{' so far' * bool(self.missing)}.")
+            sentences += [
+                f"It {phrase} on {join_with_and(titles)}."
+                for verdict, phrase in _DATASET_PHRASES.items()
+                if (titles := self._list_datasets(verdict))
+            ]
+        if counts:
+            total = format_count(counts.total(), "comparison") + " so far" * bool(self.missing)
+            undecided = f", and inconclusive in {counts[INCONCLUSIVE]}" * (INCONCLUSIVE in counts)
+            sentences.append(f"Met in {counts[HOLDS]} of {total}{undecided}.")
+            if self.claim.uses_sign_test:
+                p = compute_sign_test(counts[HOLDS], counts.total())
+                sentences.append(f"A sign test gives {format_p_value(p)}.")
+            n_seeds = min(len(result.seeds) for result in self.used)
+            sentences.append(f"Assessed over {format_count(n_seeds, 'seed')}.")
         published = [c.holds_in_paper for c in self.comparisons if c.holds_in_paper is not None]
         if published:
             sentences.append(f"The paper's tables give {sum(published)} of {len(published)}.")
@@ -121,7 +156,7 @@ class Assessment:
     @property
     def run_names(self) -> str:
         """The names of the runs from which the verdicts were computed."""
-        studies = {None, *(finding.claim.study for finding in self.findings)}
+        studies = {None, *(result.study for finding in self.findings for result in finding.used)}
         return format_run_names([result for result in self.results if result.study in studies])
 
     @cached_property
@@ -197,6 +232,8 @@ class Assessment:
             )
         if self.commands:
             return "Only part of it has been run."
+        if statuses[INCONCLUSIVE]:
+            return "It holds in part." if statuses[HOLDS] else "The evidence is inconclusive."
         if statuses[NO_TEST]:
             return "Only part of it can be tested." if statuses[HOLDS] else "It cannot be tested."
         return "It holds." if statuses else ""
@@ -243,25 +280,38 @@ class Assessment:
         return shlex.join(["reproduce", "run", *arguments])
 
     def _check_claim(self, claim: Claim) -> Finding:
-        """Return the outcome of checking `claim` on each of its data sets."""
+        """Return the outcome of checking `claim` on each of its data sets.
+
+        A claim about the tables uses the experiment's `seed_study` where that is complete.
+        """
         by_dataset, missing, used = dict[str, list[Comparison]](), [], []
+        seed_study = None if self.query.protocol == HOLDOUT else self.file.experiment.seed_study
+        preferred, commands = claim.study or seed_study, []
         for dataset in self._get_claim_datasets(claim):
-            evidence = Evidence(self._get_results(dataset, claim.study))
+            stored = self._get_results(dataset, preferred)
+            if preferred != claim.study and not _is_complete(stored):
+                commands.append(self._format_command(dataset, preferred))
+                stored = self._get_results(dataset, None)
+            evidence = Evidence(stored)
             try:
                 for comparison in CLAIM_CHECKS[claim.kind](claim, evidence):
                     by_dataset.setdefault(evidence.run.title, []).append(comparison)
             except MissingResultError:
                 missing.append(dataset)
             used += evidence.used
-        commands = list(dict.fromkeys(self._format_command(name, claim.study) for name in missing))
+        commands = [*(self._format_command(name, claim.study) for name in missing), *commands]
         return Finding(
             claim=claim,
             by_dataset=by_dataset,
             n_datasets=len(self._list_all_datasets(claim)),
             missing=missing,
-            commands=commands,
+            commands=list(dict.fromkeys(commands)),
             used=list(dict.fromkeys(used)),
         )
+
+
+def _is_complete(results: list[CVResult]) -> bool:
+    return bool(results) and all(r.is_done or r.status == UNDEFINED for r in results)
 
 
 def assess_papers(results: list[CVResult], query: RunQuery) -> Iterator[Assessment]:

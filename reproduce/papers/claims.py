@@ -8,13 +8,22 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations, pairwise, product
-from statistics import median
-from typing import NamedTuple
+from statistics import fmean, median
 
 from reproduce.config.claims import Claim
 from reproduce.formatting import format_p_value, format_value, join_with_and
 from reproduce.methods.registry import get_method_title
 from reproduce.papers.published import get_published
+from reproduce.papers.verdicts import (
+    FAILS,
+    HOLDS,
+    INCONCLUSIVE,
+    Comparison,
+    Interval,
+    assess_condition,
+    assess_p_value,
+    combine_verdicts,
+)
 from reproduce.results.loading import CVResult, find_lowest_error, group_results, rank_variant
 from reproduce.results.names import (
     format_configuration,
@@ -27,19 +36,11 @@ from reproduce.stats.estimates import SIGNIFICANCE_LEVEL
 from reproduce.storage.records import UNDEFINED, Run
 
 _SUBSET_TITLES = {"train": "training", "test": "test"}
+_ACTIONS = "fit", "predict"
 
 
 class MissingResultError(Exception):
     """A result that the claim needs is not stored."""
-
-
-class Comparison(NamedTuple):
-    """One comparison that a claim requires, with a description that has its numbers."""
-
-    holds: bool
-    text: str
-    # Whether it holds for the published errors, or None if the check does not compare those.
-    holds_in_paper: bool | None = None
 
 
 @dataclass
@@ -127,10 +128,8 @@ def _check_beats(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
             f"{baseline.reducer_title} {baseline.estimate.value:.2f} ({format_p_value(p)})"
             for baseline, p in zip(baselines, p_values, strict=True)
         )
-        holds = max(p_values) < SIGNIFICANCE_LEVEL
-        is_lower = result.estimate.value < find_lowest_error(baselines).estimate.value
-        remark = "; lower, but not significantly" if is_lower and not holds else ""
-        yield Comparison(holds, f"{_describe_error(result)} against {against}{remark}")
+        text = f"{_describe_error(result)} against {against}"
+        yield Comparison(assess_p_value(max(p_values)), text)
 
 
 def _get_published_pair(result: CVResult, baselines: list[CVResult]) -> tuple[float, float] | None:
@@ -144,27 +143,25 @@ def _check_majority(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
     for result, baselines in _iter_pairs(claim, evidence):
         best = find_lowest_error(baselines)
         text = f"{_describe_error(result)} against {best.reducer_title} {best.estimate.value:.2f}"
-        holds = result.estimate.value < best.estimate.value
-        published = _get_published_pair(result, baselines)
-        if published is None:
-            yield Comparison(holds, text)
-        else:
+        holds_in_paper = None
+        if published := _get_published_pair(result, baselines):
             error, lowest = published
-            yield Comparison(
-                holds, f"{text} (paper: {error:.2f} against {lowest:.2f})", error < lowest
-            )
+            text += f" (paper: {error:.2f} against {lowest:.2f})"
+            holds_in_paper = error < lowest
+        is_lower = result.estimate.value < best.estimate.value
+        yield Comparison(assess_condition(is_lower), text, holds_in_paper)
 
 
 def _check_gains(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
-    """Check that the gain over the best baseline is significant and reaches the paper's."""
+    """Check that the gain over the best baseline is at least the paper's, less `claim.within`."""
     for result, baselines in _iter_pairs(claim, evidence):
         best = find_lowest_error(baselines)
-        gain, margin = result.losses.compute_relative_gain(best.losses)
+        gain = Interval(*result.losses.compute_relative_gain(best.losses))
         error, lowest = _get_published_pair(result, baselines) or (math.nan, math.nan)
         published_gain = 100 * (1 - error / (lowest or math.nan))
         yield Comparison(
-            gain > margin and gain + margin >= published_gain,
-            f"{result.run.title}, {format_configuration(result)}: {gain:.1f}% ± {margin:.1f} "
+            gain.assess_range(minimum=published_gain - claim.within),
+            f"{result.run.title}, {format_configuration(result)}: {gain:.1f}% "
             f"fewer errors than {best.reducer_title} (paper: {published_gain:.1f}%)",
         )
 
@@ -176,12 +173,14 @@ def _check_lead_fades(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
         leads = [find_lowest_error(baselines).losses - result.losses for result, baselines in pairs]
         if len(leads) < 2:
             raise MissingResultError
+        p_lead = max(_compute_p_lower(pairs[0][0], baseline) for baseline in pairs[0][1])
         p = max(lead.compute_p_lower(leads[0]) for lead in leads[1:])
         yield Comparison(
-            leads[0].mean > 0 and p < SIGNIFICANCE_LEVEL,
+            combine_verdicts(assess_p_value(p), assess_p_value(p_lead)),
             f"{evidence.run.title}, {pairs[0][0].classifier_title}: leads of "
             f"{join_with_and(f'{lead.mean:+z.2f}' for lead in leads)} points at dimensions "
-            f"{join_with_and(r.dim for r, _ in pairs)} (weakest test: {format_p_value(p)})",
+            f"{join_with_and(r.dim for r, _ in pairs)} "
+            f"(weakest test: {format_p_value(max(p, p_lead))})",
         )
 
 
@@ -190,7 +189,11 @@ def _find_shared_values(lists: list[list[object]]) -> list[object]:
 
 
 def _check_shared_optimum(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
-    """Check that one value of `claim.setting` gives the lowest error for every classifier."""
+    """Check that one value of `claim.setting` gives the lowest error for every classifier.
+
+    If the optima differ, that counts against the claim only if every value is significantly worse
+    than the best for some classifier.
+    """
     param = claim.setting
     for reducer, series in group_results(evidence.require_series(param), format_reducer).items():
         optima, minima, ties = [], [], []
@@ -201,10 +204,11 @@ def _check_shared_optimum(claim: Claim, evidence: Evidence) -> Iterator[Comparis
             minima.append([result.variant[param] for result in lowest])
             tied = (r for r in results if _compute_p_lower(best, r) >= SIGNIFICANCE_LEVEL)
             ties.append([result.variant[param] for result in tied])
+        shared_ties = _find_shared_values(ties)
         yield Comparison(
-            bool(_find_shared_values(minima)),
+            HOLDS if _find_shared_values(minima) else INCONCLUSIVE if shared_ties else FAILS,
             f"{series[0].run.title}, {reducer}: best is {join_with_and(optima)}; "
-            f"as good as the best for both: {join_with_and(_find_shared_values(ties) or ['none'])}",
+            f"as good as the best for both: {join_with_and(shared_ties or ['none'])}",
         )
 
 
@@ -215,53 +219,72 @@ def _check_directions(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
         if len(by_reducer.get(reducer, [])) != len(angles):
             raise MissingResultError
         for result, expected in zip(by_reducer[reducer], angles, strict=True):
-            angle = min(result.angle, 180 - result.angle)
+            repeats = result.split_repeats()
+            angle = Interval.from_repeats([min(r.angle, 180 - r.angle) for r in repeats])
             name = ", ".join(filter(None, [result.reducer_title, format_variant(result)]))
             text = f"{name}: {angle:.1f}° from the x axis (paper: about {expected:g}°)"
-            yield Comparison(abs(angle - expected) <= claim.within, text)
+            verdict = angle.assess_range(expected - claim.within, expected + claim.within)
+            yield Comparison(verdict, text)
 
 
-def _iter_traces(evidence: Evidence, measure: str) -> Iterator[tuple[float, float, str]]:
-    """Yield the first and last value of each trace of `measure`, and a description of it."""
+def _iter_traces(
+    evidence: Evidence, measure: str
+) -> Iterator[tuple[list[list[float]], Interval, str]]:
+    """Yield each result's traces of `measure` by repeat, their final value, and a description."""
     for result, (subset, title) in product(evidence.require_all(), _SUBSET_TITLES.items()):
-        if not (values := result.get_trace(subset, measure)):
+        traces = [repeat.get_trace(subset, measure) for repeat in result.split_repeats()]
+        if not all(traces):
             raise MissingResultError
-        first, last = values[0], values[-1]
+        first = fmean(trace[0] for trace in traces)
+        last = Interval.from_repeats([trace[-1] for trace in traces])
         name = f"{result.run.title}, {format_variant(result) or format_reducer(result)}"
-        yield first, last, f"{name}, {title} set: {measure} goes from {first:.3f} to {last:.3f}"
+        yield traces, last, f"{name}, {title} set: {measure} goes from {first:.3f} to {last:.3f}"
 
 
 def _check_collapses(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
     """Check that the scatter shrinks by `claim.factor`, and ends at most at `claim.at_most`."""
-    for first, last, text in _iter_traces(evidence, "scatter"):
-        yield Comparison(last <= min(claim.at_most, first / claim.factor), text)
+    for traces, last, text in _iter_traces(evidence, "scatter"):
+        ratio = Interval.from_repeats([trace[-1] / trace[0] for trace in traces])
+        verdicts = (
+            last.assess_range(maximum=claim.at_most),
+            ratio.assess_range(maximum=1 / claim.factor),
+        )
+        yield Comparison(combine_verdicts(*verdicts), text)
 
 
 def _check_simplex(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
     """Check that the final irregularity of the class centroids is at most `claim.at_most`."""
     for _, last, text in _iter_traces(evidence, "irregularity"):
-        yield Comparison(last <= claim.at_most, text)
+        yield Comparison(last.assess_range(maximum=claim.at_most), text)
 
 
 def _check_levels_off(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
-    """Check that the error falls until the dimension is n_classes - 1, and then stays level."""
+    """Check that the error falls until the dimension is n_classes - 1, and then stays level.
+
+    Level means equivalent: the confidence interval of the change is within ± `claim.within`.
+    """
     results = sorted(evidence.require_all(), key=lambda result: result.dim)
     plateau = [result for result in results if result.dim >= result.run.n_classes - 1]
     if not 1 < len(plateau) < len(results):
         raise MissingResultError
     first, knee = results[0], plateau[0]
 
-    def describe_change(start: CVResult, end: CVResult, p: float) -> str:
+    def describe_change(start: CVResult, end: CVResult) -> str:
         ends = (f"{result.estimate.value:.2f} at L = {result.dim}" for result in (start, end))
-        return f"{start.run.title}: from {' to '.join(ends)} ({format_p_value(p)})"
+        return f"{start.run.title}: from {' to '.join(ends)}"
 
-    p = _compute_p_lower(knee, first)
-    is_steep = knee.estimate.value <= first.estimate.value / claim.factor
-    yield Comparison(p < SIGNIFICANCE_LEVEL and is_steep, describe_change(first, knee, p))
+    gain = Interval(*knee.losses.compute_relative_gain(first.losses))
+    yield Comparison(
+        gain.assess_range(minimum=100 - 100 / claim.factor),
+        f"{describe_change(first, knee)}, {gain:.1f}% fewer errors",
+    )
     for result in plateau[1:]:
-        p = result.losses.compute_p_two_sided(knee.losses)
-        is_close = abs(result.estimate.value - knee.estimate.value) <= claim.within
-        yield Comparison(p >= SIGNIFICANCE_LEVEL or is_close, describe_change(knee, result, p))
+        difference = result.losses - knee.losses
+        change = Interval(difference.mean, difference.compute_margin(SIGNIFICANCE_LEVEL / 2))
+        yield Comparison(
+            change.assess_range(-claim.within, claim.within),
+            f"{describe_change(knee, result)}, a change of {change:z.2f}",
+        )
 
 
 def _describe_series(results: list[CVResult], param: str) -> str:
@@ -270,7 +293,26 @@ def _describe_series(results: list[CVResult], param: str) -> str:
 
 def _get_seconds(result: CVResult, action: str) -> float:
     """Return the duration of `action` ("fit" or "predict") in `result`, or NaN if it has none."""
-    return result.get_metric(f"{action}_seconds") or math.nan
+    seconds = result.fit_seconds if action == "fit" else result.get_metric("predict_seconds")
+    return seconds or math.nan
+
+
+def _compare_durations(claim: Claim, fast: CVResult, slow: CVResult, action: str) -> Comparison:
+    """Check that `slow` takes more than `claim.factor` times as long as `fast` for `action`.
+
+    The repeats are paired by seed, and the interval is on the logarithm of their ratios.
+    """
+    pairs = zip(fast.split_repeats(), slow.split_repeats(), strict=True)
+    log_ratio = Interval.from_repeats(
+        [math.log(_get_seconds(b, action) / _get_seconds(a, action)) for a, b in pairs]
+    )
+    low, ratio, high = (math.exp(log_ratio.value + k * log_ratio.margin) for k in (-1, 0, 1))
+    durations = (f"{_get_seconds(r, action):.3g} s for {format_pipeline(r)}" for r in (fast, slow))
+    return Comparison(
+        log_ratio.assess_range(minimum=math.log(claim.factor)),
+        f"{fast.run.title}, time to {action}: {join_with_and(durations)}, a ratio of {ratio:.2f}"
+        + f" (95% CI {low:.2f} to {high:.2f})" * bool(log_ratio.margin),
+    )
 
 
 def _check_trades_time(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
@@ -279,23 +321,16 @@ def _check_trades_time(claim: Claim, evidence: Evidence) -> Iterator[Comparison]
     p, name = _compute_p_lower(results[-1], results[0]), _describe_series(results, claim.setting)
     is_monotonic = all(_compute_p_lower(*pair) >= SIGNIFICANCE_LEVEL for pair in pairwise(results))
     errors = join_with_and(f"{result.estimate.value:.2f}" for result in results)
-    text = f"{name}: errors of {errors} ({format_p_value(p)})"
-    yield Comparison(p < SIGNIFICANCE_LEVEL and is_monotonic, text)
-    for action in "fit", "predict":
-        times = [_get_seconds(result, action) for result in results]
-        text = f"{name}: {join_with_and(f'{time:.3f}' for time in times)} s to {action}"
-        yield Comparison(times[-1] >= claim.factor * times[0], text)
+    verdict = combine_verdicts(assess_p_value(p), assess_condition(is_monotonic))
+    yield Comparison(verdict, f"{name}: errors of {errors} ({format_p_value(p)})")
+    for action in _ACTIONS:
+        yield _compare_durations(claim, results[0], results[-1], action)
 
 
 def _check_speeds_up(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
     """Check that the largest value of `claim.setting` makes fitting `claim.factor` times faster."""
     results = evidence.require_series(claim.setting)
-    times = [_get_seconds(result, "fit") for result in results]
-    yield Comparison(
-        times[0] >= claim.factor * times[-1],
-        f"{_describe_series(results, claim.setting)}: {join_with_and(f'{t:.1f}' for t in times)} "
-        f"s to fit, a speed-up of {times[0] / times[-1]:.2f}",
-    )
+    yield _compare_durations(claim, results[-1], results[0], "fit")
 
 
 def _iter_contrasts(claim: Claim, evidence: Evidence) -> Iterator[tuple[CVResult, CVResult, str]]:
@@ -320,9 +355,10 @@ def _iter_contrasts(claim: Claim, evidence: Evidence) -> Iterator[tuple[CVResult
 
 
 def _compare_errors(claim: Claim, better: CVResult, worse: CVResult, name: str) -> Comparison:
-    p = _compute_p_lower(better, worse)
+    """Compare the errors of `better` and `worse`. A sign test needs only which one is lower."""
+    p, is_lower = _compute_p_lower(better, worse), better.estimate.value < worse.estimate.value
     return Comparison(
-        p < SIGNIFICANCE_LEVEL,
+        assess_condition(is_lower) if claim.uses_sign_test else assess_p_value(p),
         f"{better.run.title}, {name}: {better.estimate.value:.2f} at "
         f"{format_param(claim.setting, claim.better)}, against {worse.estimate.value:.2f} at "
         f"{format_value(claim.worse)} ({format_p_value(p)})",
@@ -330,7 +366,7 @@ def _compare_errors(claim: Claim, better: CVResult, worse: CVResult, name: str) 
 
 
 def _check_improves(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
-    """Check that the error is significantly lower at `claim.better` than at `claim.worse`."""
+    """Check that the error is lower at `claim.better` than at `claim.worse`."""
     return (_compare_errors(claim, *contrast) for contrast in _iter_contrasts(claim, evidence))
 
 
@@ -349,36 +385,43 @@ def _check_overfits(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
         errors = _compare_errors(claim, better, worse, name)
         better_loss, worse_loss = (_require_metric(result, "loss") for result in (better, worse))
         yield Comparison(
-            errors.holds and worse_loss < better_loss,
+            combine_verdicts(errors.verdict, assess_condition(worse_loss < better_loss)),
             f"{errors.text}; training losses of {better_loss:.3f} and {worse_loss:.3f}",
         )
 
 
-def _check_gradient_cost(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
-    """Check the exponent with which a gradient's duration grows with the number of samples.
+def _estimate_exponent(results: Sequence[CVResult], param: str) -> float:
+    """Return the exponent with which the gradient's duration grows with `param` in `results`.
 
-    The exponent is the median log-log slope over all pairs of sizes (the Theil-Sen estimator). Each
-    duration is the minimum over a fit's evaluations, and the median discards an outlier.
+    It is the median log-log slope over all pairs of sizes (the Theil-Sen estimator). Each duration
+    is the minimum over a fit's evaluations, and the median discards an outlier.
     """
+    points = [
+        (float(str(result.variant[param])), _require_metric(result, "gradient_seconds"))
+        for result in results
+    ]
+    slopes = [
+        math.log(end_seconds / start_seconds, end_share / start_share)
+        for (start_share, start_seconds), (end_share, end_seconds) in combinations(points, 2)
+        if start_share != end_share
+    ]
+    if not slopes:
+        raise MissingResultError
+    return median(slopes)
+
+
+def _check_gradient_cost(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
+    """Check that each reducer's exponent is within `claim.within` of the paper's."""
     for reducer, expected in claim.exponents.items():
         param = f"{reducer}.share"
         results = evidence.require_series(param)
-        points = [
-            (float(str(result.variant[param])), _require_metric(result, "gradient_seconds"))
-            for result in results
-        ]
-        slopes = [
-            math.log(end_seconds / start_seconds, end_share / start_share)
-            for (start_share, start_seconds), (end_share, end_seconds) in combinations(points, 2)
-            if start_share != end_share
-        ]
-        if not slopes:
-            raise MissingResultError
-        durations = join_with_and(f"{1000 * seconds:.3g}" for _, seconds in points)
+        by_repeat = zip(*(result.split_repeats() for result in results), strict=True)
+        exponent = Interval.from_repeats([_estimate_exponent(r, param) for r in by_repeat])
+        durations = (f"{1000 * _require_metric(r, 'gradient_seconds'):.3g}" for r in results)
         yield Comparison(
-            abs(median(slopes) - expected) <= claim.within,
-            f"{_describe_series(results, param)}: {durations} ms per gradient, "
-            f"an exponent of {median(slopes):.2f} (paper: {expected:g})",
+            exponent.assess_range(expected - claim.within, expected + claim.within),
+            f"{_describe_series(results, param)}: {join_with_and(durations)} ms per gradient, "
+            f"an exponent of {exponent:.2f} (paper: {expected:g})",
         )
 
 
@@ -389,16 +432,8 @@ def _check_faster(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
     baselines = [result for result in results if result.reducer in claim.baselines]
     if not (proposed and baselines):
         raise MissingResultError
-    for result, baseline in product(proposed, baselines):
-        for action, (seconds, baseline_seconds) in {
-            "fit": [r.fit_seconds for r in (result, baseline)],
-            "predict": [_get_seconds(r, "predict") for r in (result, baseline)],
-        }.items():
-            yield Comparison(
-                baseline_seconds >= claim.factor * seconds,
-                f"{result.run.title}, {format_pipeline(result)}: {seconds:.2f} s to {action}, "
-                f"against {baseline_seconds:.2f} s for {format_pipeline(baseline)}",
-            )
+    for result, baseline, action in product(proposed, baselines, _ACTIONS):
+        yield _compare_durations(claim, result, baseline, action)
 
 
 CLAIM_CHECKS = {

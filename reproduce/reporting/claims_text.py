@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
-from reproduce.papers.assessment import NOT_RUN, Assessment, Finding
+from reproduce.papers.assessment import Assessment, Finding
 from reproduce.papers.published import get_published
+from reproduce.papers.verdicts import FAILS, HOLDS, INCONCLUSIVE
 from reproduce.reporting.tables.notes import list_outdated_notes
 from reproduce.results.loading import CVResult
 from reproduce.results.names import format_configuration
 
-_INDENT = " " * (len(NOT_RUN) + 2)
+_INDENT = " " * (len(INCONCLUSIVE) + 2)
+_MARKS = {HOLDS: "yes", INCONCLUSIVE: "?  ", FAILS: "NO "}
 
 
 def format_difference(result: CVResult) -> str:
@@ -18,11 +20,11 @@ def format_difference(result: CVResult) -> str:
 
 
 def _render_finding(finding: Finding, verbose: bool) -> Iterator[str]:
-    yield f"{finding.status:<{len(_INDENT)}}{finding.claim.text}"
+    yield f"{finding.label:<{len(_INDENT)}}{finding.claim.text}"
     yield f"{_INDENT}Criterion: {finding.criterion}"
     for comparison in finding.comparisons:
-        if verbose or not comparison.holds:
-            yield f"{_INDENT}{'yes' if comparison.holds else 'NO '}  {comparison.text}"
+        if verbose or comparison.verdict != HOLDS:
+            yield f"{_INDENT}{_MARKS[comparison.verdict]}  {comparison.text}"
     yield f"{_INDENT}{finding.summary}"
     for command in finding.commands:
         yield f"{_INDENT}Needs `{command}`."

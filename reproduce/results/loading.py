@@ -1,7 +1,7 @@
 """Stored configurations as results: loading them, and what can be computed from one."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -37,6 +37,10 @@ class CVResult(Configuration, frozen=True, kw_only=True, eq=False, dict=True):
     @property
     def dataset(self) -> str:
         return self.run.dataset
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        return self.study_seeds or self.run.seeds
 
     @property
     def is_done(self) -> bool:
@@ -155,15 +159,9 @@ class CVResult(Configuration, frozen=True, kw_only=True, eq=False, dict=True):
     def full_command(self) -> str:
         return self.store.complete_command(self.command)
 
-    def split_repeats(self) -> Iterator[tuple[int, int, "CVResult"]]:
-        """Yield each repeat's seed, its index under that seed, and its result."""
-        per_seed = len(self.repeats) // len(self.run.seeds)
-        for index, repeat in enumerate(self.repeats):
-            yield (
-                self.run.seeds[index // per_seed],
-                index % per_seed,
-                replace(self, repeats=(repeat,)),
-            )
+    def split_repeats(self) -> list["CVResult"]:
+        """Return a result for each repeat, in the order of the seeds."""
+        return [replace(self, repeats=(repeat,)) for repeat in self.repeats]
 
     def get_metric(self, name: str) -> float | None:
         """Return the mean over the repeats of the metric `name`, or None if none has it."""

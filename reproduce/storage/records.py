@@ -145,6 +145,7 @@ class Configuration(Struct, frozen=True, kw_only=True):
     classifier: str
     study: str | None = None
     variant: Params = {}  # A study or --vary sets these parameter values.
+    study_seeds: tuple[int, ...] = ()  # A study may have more seeds than its run.
 
     status: str = PENDING
     reason: str | None = None  # This says why the configuration failed or is undefined.

@@ -195,3 +195,22 @@ def test_usage_error_is_one_line_and_stores_nothing(cli, small_csv, arguments, e
     [line] = cli("run", *arguments.split(), "--dry-run", code=2).stderr.splitlines()
     assert expected_text in line
     assert not Path("results").exists()
+
+
+@pytest.mark.parametrize(
+    ("seeds", "expected"), [((0,), [0, 1, 2]), ((3, 7), [3, 7, 8]), ((1, 2, 3, 4), [1, 2, 3, 4])]
+)
+def test_study_extends_the_seeds_of_the_run(seeds, expected):
+    planned = make_planner("landsat", seeds=seeds).plan_study("seeds").configurations
+    by_name = {(c.reducer, c.classifier): tasks for c, tasks in planned if tasks}
+    assert [task.assignment.seed for task in by_name["ist", "svm"]] == expected
+    assert [task.assignment.seed for task in by_name["pca", "lvq"]] == expected
+    assert [task.assignment.seed for task in by_name["pca", "svm"]] == expected[:1] * len(expected)
+
+
+@pytest.mark.parametrize("protocol", ["paper", "holdout"])
+def test_reducer_is_tuned_for_the_classifier_that_reports_it(protocol):
+    planner = make_planner("letter", protocol, reducers=("mmi",), dims=(2,))
+    tasks = [task for task in planner.plan_table().all_tasks if task.dim]
+    assert sorted(task.tuning_classifier.name for task in tasks) == ["lvq", "svm"]
+    assert all(task.tuning_classifier == task.classifier for task in tasks)

@@ -85,8 +85,10 @@ def test_orthogonalization_claim(cli, monkeypatch, fault, status):
     X[:, 0] += y
     if fault:
         fault(monkeypatch)
-    svm = {"classifiers": ["svm"], "settings": {"svm": {"sigma": 1, "C": 1}}}
-    blocks = [{"reducers": ["ist"], "vary": {"ist.orthogonalize": ["default", False]}} | svm]
+    # A sign test needs five comparisons to be significant.
+    vary = {"svm.C": [0.5, 0.7, 1, 1.5, 2], "ist.orthogonalize": ["default", False]}
+    svm = {"classifiers": ["svm"], "settings": {"svm": {"sigma": 1}}}
+    blocks = [{"reducers": ["ist"], "vary": vary} | svm]
     assert check_claim(cli, "orthogonalization", X, y, blocks, init="white").status == status
 
 
@@ -149,5 +151,5 @@ def test_gradient_cost_claim(cli, monkeypatch, ist_passes, max_pairs, expected):
         for name in ("ist", "mmi")
     ]
     finding = check_claim(cli, "gradient-cost", *make_blobs(2 * N_TRAIN, 1), blocks)
-    assert [comparison.holds for comparison in finding.comparisons] == expected
+    assert [comparison.verdict == "holds" for comparison in finding.comparisons] == expected
     assert finding.status == ("holds" if all(expected) else "fails")

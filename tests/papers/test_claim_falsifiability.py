@@ -14,7 +14,7 @@ from stored_results import list_findings, run_check
 
 from reproduce.config.claims import CLAIM_KEYS
 from reproduce.config.loading import list_builtin_papers
-from reproduce.papers.assessment import FAILS, HOLDS
+from reproduce.papers.verdicts import FAILS, HOLDS
 from reproduce.reducers.threads import open_thread_pool
 
 pytestmark = pytest.mark.slow
@@ -120,7 +120,8 @@ UNDERFITTED_MAC = {
 }
 UNDERFITTED_MAC["mac"] = {"trace": True, "n_centers": 5}
 COUNTEREXAMPLES = {
-    "majority": {"data": make_blobs(2, separation=9)},
+    # A sign test needs five comparisons to be significant.
+    "majority": {"data": make_blobs(2, separation=9), "dims": [1, 2, 3]},
     "beats": {"data": make_blobs()},
     "gains": {"data": make_blobs()},
     # The lead lasts while a baseline may still omit the informative feature.

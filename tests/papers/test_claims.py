@@ -1,8 +1,11 @@
 import itertools
+import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from msgspec import to_builtins
+from scipy.stats import binomtest, ttest_rel
 from stored_results import (
     StoredRun,
     list_findings,
@@ -21,8 +24,9 @@ from stored_results import (
 
 from reproduce.config.claims import CLAIM_KEYS
 from reproduce.config.loading import list_builtin_papers
-from reproduce.papers.assessment import FAILS, HOLDS, NO_TEST, NOT_RUN, PARTLY
+from reproduce.papers.assessment import NO_TEST, NOT_RUN, PARTLY
 from reproduce.papers.published import HIGHER, LOWER, MATCHES
+from reproduce.papers.verdicts import FAILS, HOLDS, INCONCLUSIVE
 
 CLAIMS = [
     to_builtins(claim) for paper in list_builtin_papers() for claim in paper.experiment.claims
@@ -52,12 +56,18 @@ def store_small_datasets(*override):
 
 
 def store_ist_losing():
-    store_letter("ist", 8, "svm", 50)
+    store_letter()
     store_small_datasets()
-    for dataset in "landsat", "phoneme":
+    for dataset in "letter", "landsat", "phoneme":
         run = StoredRun(dataset)
-        for dim, classifier in itertools.product([1, 2, 3, 4], ["lvq", "svm"]):
+        for dim, classifier in itertools.product([1, 2, 3, 4, 6, 9], ["lvq", "svm"]):
             run.add_result("ist", dim, classifier, 90)
+
+
+def store_orthogonalization_study(errors):
+    """`errors` are those without Gram-Schmidt, at two dimensions. With it, the error is 10."""
+    for dim, error in enumerate(errors, 2):
+        store_ist_contrast("orthogonalization", "orthogonalize", False, error, dim=dim)
 
 
 CASES = [
@@ -67,17 +77,15 @@ CASES = [
     ("beats", HOLDS, store_letter),
     ("beats", FAILS, lambda: store_letter("ist", 4, "svm", 35)),
     ("gains", HOLDS, store_letter),
+    ("gains", INCONCLUSIVE, lambda: store_letter("ist", 8, "svm", 5.6)),
     ("gains", FAILS, lambda: store_letter("ist", 8, "svm", 8)),
     ("lead-fades", HOLDS, store_small_datasets),
     ("lead-fades", FAILS, lambda: store_small_datasets("ist", 9, "svm", 1)),
     ("same-best", HOLDS, lambda: store_degrees_study([30, 20, 25], [28, 18, 18])),
-    ("same-best", FAILS, lambda: store_degrees_study([30, 20, 25], [28, 19, 18.9])),
-    ("improves", HOLDS, lambda: store_ist_contrast("orthogonalization", "orthogonalize", False)),
-    (
-        "improves",
-        FAILS,
-        lambda: store_ist_contrast("orthogonalization", "orthogonalize", False, 10),
-    ),
+    ("same-best", INCONCLUSIVE, lambda: store_degrees_study([30, 20, 25], [28, 18.95, 18.9])),
+    ("improves", HOLDS, lambda: store_orthogonalization_study([10.05, 10.05])),
+    ("improves", INCONCLUSIVE, lambda: store_orthogonalization_study([20, 9])),
+    ("improves", FAILS, lambda: store_orthogonalization_study([10, 9])),
     ("overfits", HOLDS, lambda: store_ist_contrast("overfitting", "degree", 6)),
     ("overfits", FAILS, lambda: store_ist_contrast("overfitting", "degree", 6, error=10)),
     ("overfits", FAILS, lambda: store_ist_contrast("overfitting", "degree", 6, loss=2)),
@@ -96,14 +104,17 @@ CASES = [
     ("levels-off", HOLDS, store_latent_study),
     ("levels-off", FAILS, lambda: store_latent_study([60, 20, 9, 3])),
     ("levels-off", FAILS, lambda: store_latent_study([4, 3.5, 3, 3])),
+    ("levels-off", INCONCLUSIVE, lambda: store_latent_study([60, 20, 3, 3.45])),
     ("trades-time", HOLDS, store_centres_study),
     ("trades-time", FAILS, lambda: store_centres_study(errors=[9, 3, 5])),
-    ("trades-time", FAILS, lambda: store_centres_study(seconds=[1, 1, 1])),
+    ("trades-time", FAILS, lambda: store_centres_study(seconds=[1, 1, 0.9])),
     ("faster", HOLDS, store_speed_study),
     ("faster", PARTLY, lambda: store_speed_study(fit_seconds=3)),
     ("faster", FAILS, lambda: store_speed_study(3, 3)),
     ("speeds-up", HOLDS, store_workers_study),
-    ("speeds-up", FAILS, lambda: store_workers_study([10, 9.9])),
+    ("speeds-up", HOLDS, lambda: store_workers_study([[10, 12, 11], [9, 10.9, 10]])),
+    ("speeds-up", INCONCLUSIVE, lambda: store_workers_study([[10, 12, 11], [6, 12.5, 9]])),
+    ("speeds-up", FAILS, lambda: store_workers_study([[10, 12, 11], [11, 13.1, 12]])),
 ]
 
 
@@ -122,7 +133,35 @@ def test_majority_is_counted_in_the_published_tables_too(cli):
     store_letter("ist", 8, "svm", 50)
     store_small_datasets()
     [finding] = list_findings(run_check(cli)[0], "majority")
-    assert finding.summary == "Met in 27 of 36 comparisons. The paper's tables give 28 of 36."
+    p = binomtest(27, 36, alternative="greater").pvalue
+    assert finding.summary == (
+        f"Met in 27 of 36 comparisons. A sign test gives p = {p:.3f}. Assessed over 1 seed. "
+        "The paper's tables give 28 of 36."
+    )
+
+
+def test_timings_get_the_t_interval_of_their_log_ratios(cli):
+    seconds = np.array([[10, 12, 11, 13, 10], [6, 9, 7, 8, 7]])
+    store_workers_study(seconds.tolist())
+    low, high = np.exp(ttest_rel(*np.log(seconds)).confidence_interval())
+    assert f"(95% CI {low:.2f} to {high:.2f})" in cli("check", "--verbose").stdout
+
+
+@pytest.mark.parametrize(
+    ("errors", "status"),
+    [((5.0, 5.1, 5.2), HOLDS), ((5.0, 6.2, 5.2), INCONCLUSIVE), ((7.0, 7.1, 7.2), FAILS)],
+)
+def test_seed_study_replaces_the_single_seed_of_the_table(cli, errors, status):
+    run = store_letter("ist", 8, "lvq", 5.0)
+    before = list_findings(run_check(cli)[0], "beats")[1]
+    assert (before.status, before.commands) == (HOLDS, ["reproduce run --study seeds"])
+    study = {"study": "seeds", "study_seeds": (0, 1, 2)}
+    run.add_result("none", None, "lvq", 6.0, 6.05, 6.1, **study)
+    for dim in 8, 10, 12:
+        run.add_result("ist", dim, "lvq", *(errors if dim == 8 else [3, 3, 3]), **study)
+    after = list_findings(run_check(cli)[0], "beats")[1]
+    assert (after.status, after.commands) == (status, [])
+    assert "over 1 seed." in before.summary and "over 3 seeds." in after.summary
 
 
 @pytest.mark.parametrize(("rate", "title"), [("optimised", "OLVQ1"), (0.03, "LVQ1")])
@@ -131,11 +170,12 @@ def test_lvq_is_named_by_its_learning_rate(cli, rate, title):
     assert f"trees, {title}: test error" in cli("table").stdout
 
 
-def test_insignificant_difference_fails_a_beats_claim(cli):
+def test_insignificant_difference_leaves_a_beats_claim_inconclusive(cli):
     store_letter("ist", 8, "lvq", 6.05)
     assessments, output = run_check(cli)
-    assert [finding.status for finding in list_findings(assessments, "beats")][:2] == [HOLDS, FAILS]
-    assert "lower, but not significantly" in output
+    statuses = [finding.status for finding in list_findings(assessments, "beats")]
+    assert statuses[:2] == [HOLDS, INCONCLUSIVE]
+    assert "Met in 2 of 3 comparisons, and inconclusive in 1." in output
 
 
 def test_without_results_every_claim_names_its_command(cli):
@@ -176,7 +216,9 @@ def test_later_modified_run_does_not_affect_the_assessment(cli):
 
 def test_partly_met_claim_names_the_datasets(cli):
     store_collapse_study(mnist=0.4)
-    assert "and spirals-8; not on MNIST." in cli("check").stdout
+    output = cli("check").stdout
+    assert "and spirals-8. It fails on MNIST." in output
+    assert "partly 15/16  Classes collapse" in output
 
 
 def test_verdicts_are_counted(cli):
@@ -232,9 +274,7 @@ def test_missing_study_is_named_with_its_command(cli):
     assessments, output = run_check(cli)
     [finding] = list_findings(assessments, "levels-off")
     assert (finding.missing, finding.commands) == (["mnist"], ["reproduce run --study latent"])
-    assert (
-        "The study latent lacks results for mnist.\n         Needs `reproduce run --study" in output
-    )
+    assert re.search(r"latent lacks results for mnist.\n +Needs `reproduce run --study", output)
     missing_table_text = "Results are missing for {}"
     assert missing_table_text.format("letter") in output
     assert missing_table_text.format("mnist") not in output

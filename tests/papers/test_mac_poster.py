@@ -28,6 +28,8 @@ SUBSTITUTIONS = {
     "n_centers = 2500": "n_centers = 60",
     "n_centers = 1000": "n_centers = 60",
     "n_stages = 30": "n_stages = 2",
+    "seeds = 5": "seeds = 2",
+    "seeds = 3": "seeds = 1",
     "max_iter = 40": "max_iter = 5",
     "[100, 2500]": "[20]",
     "[100, 250, 500, 1000, 2500]": "[10, 60]",
@@ -77,10 +79,10 @@ def check_claim(results):
     """Return the status of the claim on these results' study, and whether each comparison holds."""
     *_, assessment = assess_papers(results, RunQuery())
     [finding] = [f for f in assessment.findings if f.claim.study == results[0].study]
-    return finding.status, [comparison.holds for comparison in finding.comparisons]
+    return finding.status, [comparison.verdict == "holds" for comparison in finding.comparisons]
 
 
-def test_only_the_label_free_row_is_compared_with_the_poster(cli, run_poster):
+def test_only_the_posters_own_solver_is_compared_with_the_poster(cli, run_poster):
     results = run_poster("--reducers", "mac", "--classifiers", "linear-svm")
     inits = [result.get_param_values("mac.init") for result in results if result.is_reduced]
     assert inits == [["random"], ["classes"], ["classes"], ["random"]]
@@ -90,8 +92,10 @@ def test_only_the_label_free_row_is_compared_with_the_poster(cli, run_poster):
         ("", "2.99", True),
         ("mac.init = classes", "", False),
         ("mac.init = classes, mac.max_iter = 0", "", False),
-        ("mac.solver = alternating", "", False),
+        ("mac.solver = accelerated", "", False),
     ]
+    compared = next(result for result in results if result.is_reduced)
+    assert compared.get_param_values("mac.solver") == ["alternating"]
 
 
 def test_solvers_study_traces_time_objective_and_error(run_poster):

@@ -102,7 +102,7 @@ class Planner:
         return dataclasses.replace(self.plan, configurations=list(planned.values()))
 
     def plan_study(self, name: str) -> Plan:
-        planned = []
+        planned, seeds = [], self.experiment.studies[name].extend_seeds(self.run.seeds)
         for study in self.experiment.studies[name].blocks:
             reducers = study.reducers if self.run.dataset in study.datasets else ()
             for reducer, variant in product(reducers, expand_grid(study.vary)):
@@ -113,8 +113,11 @@ class Planner:
                     configuration = self._make_configuration(
                         reducer, dim, classifier, variant, name
                     )
-                    configuration = replace(configuration, timed=study.timed)
-                    planned.append(self._plan_tasks(configuration, block, study.settings))
+                    configuration = replace(configuration, timed=study.timed, study_seeds=seeds)
+                    configuration, tasks = self._plan_tasks(configuration, block, study.settings)
+                    if study.deterministic:
+                        tasks = tasks[: len(tasks) // len(seeds)] * len(seeds)
+                    planned.append((configuration, tasks))
         return dataclasses.replace(self.plan, configurations=planned)
 
     def find_task(self, stored: Configuration) -> Task | None:
@@ -257,7 +260,7 @@ class Planner:
                 and not configuration.study
                 and (seed, repeat) == (run.seed, 0),
             )
-            for seed, repeat in product(run.seeds, range(cv.repeats))
+            for seed, repeat in product(configuration.study_seeds or run.seeds, range(cv.repeats))
         )
         configuration = replace(
             configuration,

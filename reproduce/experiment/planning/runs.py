@@ -21,12 +21,14 @@ def measure_dataset(dataset: "Dataset") -> dict[str, Any]:
     return {"digest": dataset.digest, **sizes}
 
 
-def _describe_block(block: Struct, later_key: str) -> dict[str, Any]:
+def _describe_block(block: Struct, *later_keys: str) -> dict[str, Any]:
     """Return the fields of `block` that enter a run's id.
 
-    `later_key` is omitted if it is unset, so that runs which predate that key keep their ids.
+    Unset `later_keys` are omitted, so that runs which predate those keys keep their ids.
     """
-    return {key: value for key, value in to_builtins(block).items() if value or key != later_key}
+    return {
+        key: value for key, value in to_builtins(block).items() if value or key not in later_keys
+    }
 
 
 def create_run(
@@ -59,7 +61,8 @@ def create_run(
             for block in experiment.get_blocks(dataset)
         ],
         [
-            [_describe_block(block, "separate") for block in study.blocks]
+            [_describe_block(block, "separate", "deterministic") for block in study.blocks]
+            * study.min_seed_count
             for study in experiment.studies.values()
             if dataset in study.datasets
         ],

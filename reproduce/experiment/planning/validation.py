@@ -162,6 +162,8 @@ def _check_dataset(name: str, experiment: Experiment) -> None:
 
 def _check_references(experiment: Experiment) -> None:
     """Raise ConfigError if a table, claim or cause of `experiment` has an unknown name."""
+    if experiment.seed_study:
+        validate_choice("seed_study", experiment.seed_study, experiment.studies, "study")
     for field in "tables", "claims", "causes":
         for position, part in enumerate(getattr(experiment, field), start=1):
             key = f"{field}[{position}]"

@@ -77,16 +77,19 @@ class TaskQueue:
         return [task for key, task in self.tasks.items() if self._repeats[key] is None]
 
     def make_batches(self) -> list[Batch]:
-        """Return the missing tasks in batches, by data set and then by descending cost.
+        """Return the missing tasks in batches, by data set, by seed and by descending cost.
 
-        The workers then finish at about the same time.
+        The workers then finish at about the same time. The timed tasks of a study alternate, so
+        that a change in the machine's load affects them alike.
         """
         by_key: dict[str, list[Task]] = {}
         for task in self.missing_tasks:
             by_key.setdefault(task.batch_key, []).append(task)
         datasets = list(dict.fromkeys(plan.run.dataset for plan in self.plans))
         batches = (Batch(tuple(tasks)) for tasks in by_key.values())
-        return sorted(batches, key=lambda batch: (datasets.index(batch.dataset), -batch.cost))
+        return sorted(
+            batches, key=lambda b: (datasets.index(b.dataset), b.tasks[0].assignment.seed, -b.cost)
+        )
 
     def load_reusable_records(self, batch: Batch) -> list[Record]:
         """Return the stored records that `batch` can reuse: training data, and fixed steps."""

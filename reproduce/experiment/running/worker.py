@@ -23,6 +23,8 @@ from reproduce.storage.arrays import restore_estimator
 from reproduce.storage.records import Record
 
 _THREAD_POOLS = ThreadpoolController()
+# An untimed first pass has loaded the compiled code of these pipelines into this process.
+_WARMED_UP: set[tuple[Step, ...]] = set()
 
 
 def compute_batch(
@@ -49,8 +51,9 @@ def compute_batch(
         warnings.simplefilter("ignore")
         for task in batch.tasks:
             try:
-                if task.timed:  # an untimed first pass loads the compiled code
+                if task.timed and task.steps not in _WARMED_UP:
                     cross_validate(task, FitCache(dataset, assignment))
+                    _WARMED_UP.add(task.steps)
                 records = list(iter_records(task, cross_validate(task, cache), cache, stored_keys))
             except (Exception, SystemExit) as error:
                 failures[task.key] = format_exception(error)

@@ -5,6 +5,7 @@ import io
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 
 from reproduce.formatting import format_count, format_quoted, format_value
 from reproduce.papers.published import get_published
@@ -78,7 +79,7 @@ def _make_row(result: CVResult) -> dict[str, object]:
         "degree": degree and format_value(degree),
         "chosen": format_best_params(result),
         "chosen_on": tuning_set,
-        "seed": " ".join(map(str, run.seeds)),
+        "seed": " ".join(map(str, result.seeds)),
         "study": result.study,
         "variant": format_variant(result),
         "outdated": " ".join(result.outdated),
@@ -110,7 +111,8 @@ def render_repeats(results: list[CVResult]) -> str:
     """
     rows = []
     for result in _sort_results(results):
-        for seed, index, single in result.split_repeats():
+        indices = product(result.seeds, range(len(result.repeats) // len(result.seeds)))
+        for (seed, index), single in zip(indices, result.split_repeats(), strict=True):
             seconds = {
                 "fit_seconds": single.fit_seconds or None,
                 "predict_seconds": single.get_metric("predict_seconds"),

@@ -71,7 +71,7 @@ def _describe_table(results: list[CVResult]) -> Iterator[str]:
 def describe_repeats(results: list[CVResult]) -> Iterator[str]:
     """Yield a sentence on the seeds or splits that `results` average, if there are several."""
     repeats = dict.fromkeys(
-        format_count(len(r.repeats), "seed" if len(r.repeats) == len(r.run.seeds) else "split")
+        format_count(len(r.repeats), "seed" if len(r.repeats) == len(r.seeds) else "split")
         for r in results
         if len(r.repeats) > 1
     )
