@@ -13,7 +13,7 @@ NO_REDUCER = "none"  # This reducer name means that all features are kept.
 DEFAULT_VALUE = "default"  # As a value in `vary`, this leaves the parameter unchanged.
 
 Names = tuple[str, ...]
-Dims = tuple[Count, ...] | Literal["auto", "classes", "few", "simplex"]
+Dims = tuple[Count, ...] | Literal["auto", "classes", "ends", "few", "simplex"]
 MetricName = Literal["auto", "error", "balanced"]
 # Values by method name and parameter name. A list is a grid to search. A TOML table maps dimensions
 # to values, and the nearest dimension applies.

@@ -171,7 +171,8 @@ class Planner:
     def _list_dims(self, reducer: str, dims: Dims | None) -> list[int]:
         """Return the dimensions to run `reducer` at. `dims` lists them, or names a rule.
 
-        For K classes, the rule "simplex" gives K − 1. The other rules add powers of two to that.
+        For K classes, the rule "simplex" gives K − 1. The rule "ends" adds 2 to that, and the
+        other rules add powers of two.
         """
         if reducer == NO_REDUCER:
             return [self.run.n_features]
@@ -179,6 +180,8 @@ class Planner:
             return list(dict.fromkeys(dims))
         simplex_dim = self.run.n_classes - 1
         limit = min(_DIM_LADDER[-1], self._max_dim, max(2, self.run.n_features - 1))
+        if dims == "ends":
+            return sorted({min(2, limit), min(simplex_dim, limit)})
         ends = {"auto": max(8, 2 * simplex_dim), "classes": max(2, simplex_dim), "few": 8}
         powers = (dim for dim in _DIM_LADDER if dim <= min(ends.get(dims, 0), limit))
         return sorted({*powers, min(simplex_dim, limit)})
