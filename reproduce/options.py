@@ -296,8 +296,8 @@ class TableOptions(FileOptions, frozen=True, kw_only=True):
     folds: Annotated[
         Literal["random", "consecutive"] | None,
         Option(
-            "How rows are assigned to folds. Default: consecutive (contiguous blocks) if adjacent "
-            "rows are similar.",
+            "How rows are assigned to the folds of cross-validation. Default: consecutive "
+            "(contiguous blocks) if adjacent rows are similar, and otherwise random.",
             choices=("random", "consecutive"),
         ),
     ] = None

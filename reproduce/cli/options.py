@@ -12,7 +12,6 @@ from reproduce.datasets.catalogue import CATALOGUE
 from reproduce.files import write_file_atomically
 from reproduce.options import (
     FileOptions,
-    TableOptions,
     expand_path,
     format_flag,
     parse_flag,
@@ -81,15 +80,10 @@ def _complete_dataset(ctx: click.Context, param: click.Parameter, prefix: str) -
 
 
 def add_struct_options(struct: type[FileOptions]) -> Callable[[Command], Command]:
-    """Return a decorator that adds a command-line option for each field of `struct`.
-
-    The options that describe a file's layout are listed last.
-    """
+    """Return a decorator that adds a command-line option for each field of `struct`."""
     types: dict[object, Any] = {parse_source: INPUT_FILE, parse_row_number: click.IntRange(0)}
-    options, decorators = struct.get_options(), []
-    layout, table = FileOptions.__struct_fields__, TableOptions.__struct_fields__
-    for name in sorted(options, key=lambda name: (name in layout, name not in table)):
-        option = options[name]
+    decorators = []
+    for name, option in struct.get_options().items():
         is_repeatable = option.parse in (parse_texts, parse_param_grid)
         decorator = click.option(
             *map(format_flag, filter(None, [name, option.alias])),
@@ -98,7 +92,7 @@ def add_struct_options(struct: type[FileOptions]) -> Callable[[Command], Command
             is_flag=option.parse is parse_flag or None,
             multiple=is_repeatable,
             metavar=option.metavar,
-            help=option.help + " Repeatable." * is_repeatable,
+            help=option.help + " It can be repeated." * is_repeatable,
             shell_complete=_complete_dataset if name == "dataset" else None,
         )
         decorators.append(decorator)
@@ -121,7 +115,7 @@ def add_query_options(command: Command) -> Command:
         "runs",
         metavar="ID",
         multiple=True,
-        help="Select the run with this id, which `reproduce runs` lists. Repeatable.",
+        help="Select the run with this id, which `reproduce runs` lists. It can be repeated.",
     )
     @click.option(
         "--protocol",

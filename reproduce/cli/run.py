@@ -7,9 +7,41 @@ import click
 from reproduce.cli import options
 from reproduce.errors import ReproduceError
 from reproduce.experiment.request import Request
+from reproduce.options import FileOptions
+
+# The options of each section of --help, by name.
+_SECTIONS = {
+    "The papers": ("dataset", "all", "study", "protocol", "experiment"),
+    "Your table": (
+        *("train", "label", "test", "group", "paired", "folds", "drop", "keep", "category"),
+        *("number", "normalize", "no_scale", "positive", "permutations", "name"),
+    ),
+    "Reading files": FileOptions.__struct_fields__,
+    "Models": ("dims", "reducers", "classifiers", "features", "set", "vary", "degrees", "metric"),
+    "Running": (
+        "seeds",
+        "jobs",
+        "scheduler",
+        "dry_run",
+        "force",
+        "data_dir",
+        "results_dir",
+        "help",
+    ),
+}
 
 
-@click.command()
+class _SectionedCommand(click.Command):
+    """A command whose --help lists its options by task."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        records = {param.name: param.get_help_record(ctx) for param in self.get_params(ctx)}
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(list(filter(None, map(records.get, names))))
+
+
+@click.command(cls=_SectionedCommand)
 @options.add_struct_options(Request)
 @click.option(
     "--jobs",
@@ -30,13 +62,13 @@ from reproduce.experiment.request import Request
 def run(**arguments: Any) -> None:
     """Fit reducers and classifiers, and store the results.
 
-    Only tasks without a stored result are computed. An omitted option takes its value from the
-    experiment.
+    Give --dataset to reproduce a paper's table, or --train and --label to analyze your own.
+    Results that are already stored are not computed again.
 
     \b
     Examples:
-      reproduce run --train wines.csv --label kind
       reproduce run --dataset letter --dims 1,2,3,4,6,8
+      reproduce run --train wines.csv --label kind
       reproduce run --dataset landsat --set svm.C=1,10 --seeds 0-2
       reproduce run --dataset landsat --reducers lda --vary lda.shrinkage=0,0.9
       reproduce run --experiment mine.toml

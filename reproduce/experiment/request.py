@@ -36,10 +36,10 @@ _CHANGE_OPTIONS = "set", "vary", "degrees", "metric", "no_scale", "normalize"
 _TABLE_OPTIONS = "name", "no_scale", "normalize", "positive", "permutations"
 _MAX_PERMUTATIONS = 100_000
 _GRID_METAVAR = "METHOD.PARAMETER=VALUES"
-_REDUCER_HELP = f"Reducers to compare. Choose from {', '.join(REDUCERS)}, or give module:Class."
-_CLASSIFIER_HELP = (
-    f"Classifiers to use. Choose from {', '.join(CLASSIFIERS)}, or give module:Class."
+_REDUCER_HELP = (
+    f"Reduction methods to compare. Choose from {', '.join(REDUCERS)}, or give module:Class."
 )
+_CLASSIFIER_HELP = f"Classifiers that score each reduction. Choose from {', '.join(CLASSIFIERS)}, or give module:Class."
 _parse_sorted = partial(parse_integers, sort=True)
 _parse_seeds = partial(parse_integers, minimum=0, sort=True)
 Integers = tuple[int, ...]
@@ -65,16 +65,25 @@ class Request(TableOptions, frozen=True, kw_only=True):
         False
     )
     study: Annotated[
-        Texts, Option("Name of a study to run, or all for every study.", "NAME", parse_names)
+        Texts,
+        Option(
+            "Name of a study (an experiment beyond a paper's tables) to run, or all for every study. "
+            "`reproduce check` names the studies that its claims need.",
+            "NAME",
+            parse_names,
+        ),
     ] = ()
     experiment: Annotated[
-        Text, Option("Experiment file to run. `reproduce show` prints a template.", "FILE")
+        Text,
+        Option(
+            "TOML file of data sets and methods to run. `reproduce show ist` prints one.", "FILE"
+        ),
     ] = None
     protocol: Annotated[
         Text,
         Option(
-            "Evaluation protocol. Default: paper for a built-in data set, and holdout for your "
-            "table.",
+            "How hyperparameters are selected: as the paper did, or only on validation samples "
+            "(holdout). Default: paper for a built-in data set, and holdout for your table.",
             choices=(PAPER, HOLDOUT),
         ),
     ] = None
@@ -87,14 +96,19 @@ class Request(TableOptions, frozen=True, kw_only=True):
     ] = None
     dims: Annotated[
         Integers,
-        Option("Numbers of dimensions to reduce to, such as 2,3 or 1-4.", "LIST", parse_integers),
+        Option(
+            "Numbers of dimensions to reduce the features to, such as 2,3 or 1-4.",
+            "LIST",
+            parse_integers,
+        ),
     ] = ()
     reducers: Annotated[Texts, Option(_REDUCER_HELP, "LIST", parse_names)] = ()
     classifiers: Annotated[Texts, Option(_CLASSIFIER_HELP, "LIST", parse_names)] = ()
     features: Annotated[
         Integers,
         Option(
-            "Numbers of features to select for the feature signatures. Default: 5,10,20,50.",
+            "Sizes of the signatures to try. A signature is a small set of selected features. "
+            "Default: 5,10,20,50.",
             "LIST",
             _parse_sorted,
         ),
@@ -118,7 +132,7 @@ class Request(TableOptions, frozen=True, kw_only=True):
     degrees: Annotated[
         Integers,
         Option(
-            "Polynomial degrees of IST, among which the protocol selects one.",
+            "Degrees to try for the polynomials that IST is trained with, such as 1,2,3.",
             "LIST",
             _parse_sorted,
         ),
@@ -126,8 +140,8 @@ class Request(TableOptions, frozen=True, kw_only=True):
     metric: Annotated[
         Text,
         Option(
-            "Metric by which models are selected and reported. Default: balanced if your classes "
-            "are imbalanced, and otherwise error.",
+            "Metric by which models are selected and reported. The balanced error is the mean "
+            "of the classes' error rates, and is the default if your classes are imbalanced.",
             choices=(ERROR, BALANCED),
         ),
     ] = None
