@@ -14,7 +14,7 @@ from reproduce.datasets.loading import load_dataset
 
 name, reducer, dim = sys.argv[1:]
 dataset = load_dataset(name, Path(os.environ.get("REPRODUCE_DATA_DIR", "data")))
-model = reproduce.load(name, reducer, int(dim), "svm", protocol="paper")
+model = reproduce.load(name, reducer, int(dim), "svm")
 for path, X, y in (
     ("train.dat", dataset.X_train, dataset.y_train),
     ("test.dat", dataset.X_test, dataset.y_test),

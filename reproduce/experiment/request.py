@@ -39,7 +39,10 @@ _GRID_METAVAR = "METHOD.PARAMETER=VALUES"
 _REDUCER_HELP = (
     f"Reduction methods to compare. Choose from {', '.join(REDUCERS)}, or give module:Class."
 )
-_CLASSIFIER_HELP = f"Classifiers that score each reduction. Choose from {', '.join(CLASSIFIERS)}, or give module:Class."
+_CLASSIFIER_HELP = (
+    f"Classifiers that score each reduction. Choose from {', '.join(CLASSIFIERS)}, or give "
+    "module:Class."
+)
 _parse_sorted = partial(parse_integers, sort=True)
 _parse_seeds = partial(parse_integers, minimum=0, sort=True)
 Integers = tuple[int, ...]
@@ -67,7 +70,7 @@ class Request(TableOptions, frozen=True, kw_only=True):
     study: Annotated[
         Texts,
         Option(
-            "Name of a study (an experiment beyond a paper's tables) to run, or all for every study. "
+            "Name of a study (an experiment beyond a paper's tables) to run, or all. "
             "`reproduce check` names the studies that its claims need.",
             "NAME",
             parse_names,

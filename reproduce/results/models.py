@@ -63,8 +63,9 @@ def find_model(
     keys = "model_keys" if needs_classifier else "transformer_keys"
     if not (usable := [result for result in matches if getattr(result.repeats[0], keys)]):
         raise ReproduceError(_explain_missing_model(matches[0]))
-    if not needs_classifier:  # a search on the test set may give each classifier its own reducer
-        usable = [r for r in usable if r.classifier == run.experiment.tuning_classifier] or usable
+    if not needs_classifier:  # each classifier may have tuned its own reducer
+        preferred = run.experiment.tuning_classifier or "svm"
+        usable = [result for result in usable if result.classifier == preferred] or usable
     if len(usable) > 1 and (candidates := find_candidates(usable)):
         return select_model(candidates).best
     if len(usable) == 1 or not needs_classifier:
