@@ -9,7 +9,7 @@ from reproduce.errors import ReproduceError
 from reproduce.experiment.request import Request
 from reproduce.options import FileOptions
 
-# The options of each section of --help, by name.
+# The options of each section of --help, by name. The remaining options come last, as "Running".
 _SECTIONS = {
     "The papers": ("dataset", "all", "study", "protocol", "experiment"),
     "Your table": (
@@ -18,16 +18,6 @@ _SECTIONS = {
     ),
     "Reading files": FileOptions.__struct_fields__,
     "Models": ("dims", "reducers", "classifiers", "features", "set", "vary", "degrees", "metric"),
-    "Running": (
-        "seeds",
-        "jobs",
-        "scheduler",
-        "dry_run",
-        "force",
-        "data_dir",
-        "results_dir",
-        "help",
-    ),
 }
 
 
@@ -38,7 +28,9 @@ class _SectionedCommand(click.Command):
         records = {param.name: param.get_help_record(ctx) for param in self.get_params(ctx)}
         for title, names in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl(list(filter(None, map(records.get, names))))
+                formatter.write_dl(list(filter(None, map(records.pop, names))))
+        with formatter.section("Running"):
+            formatter.write_dl(list(filter(None, records.values())))
 
 
 @click.command(cls=_SectionedCommand)

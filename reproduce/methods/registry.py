@@ -10,6 +10,7 @@ _BASELINES = "reproduce.methods.baselines"
 _LINEAR = "reproduce.reducers.linear"
 
 PREPARE = "prepare"  # the first step on users' files
+SVM = "svm"  # If classifiers tuned different reducers, `transform` applies this one's.
 BOOSTING = "boosting"  # the baseline that shows whether a table suits trees
 SPARSE_IST, MAX_FEATURES = "sparse-ist", "sparse-ist.max_features"  # a signature, and its size
 _IST_PAPER = 'A. Tuerk, "Implicit softmax transforms for dimensionality reduction", ICASSP 2008.'
@@ -254,7 +255,7 @@ CLASSIFIERS = {
         cost=1.5,
         needs_dense=True,
     ),
-    "svm": Method(
+    SVM: Method(
         title="Gaussian SVM",
         description="a support vector machine, a classifier with smooth, curved boundaries",
         reference=_SVM_PAPER,

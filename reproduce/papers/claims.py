@@ -94,6 +94,11 @@ def _compute_p_lower(result: CVResult, other: CVResult) -> float:
     return result.losses.compute_p_lower(other.losses)
 
 
+def _assess_lower(result: CVResult, other: CVResult) -> str:
+    """Return whether `result` has less error than `other`, without a test. A tie is not lower."""
+    return assess_condition(round(result.estimate.value - other.estimate.value, 9) < 0)
+
+
 def _get_dims(claim: Claim, evidence: Evidence) -> Sequence[int]:
     """Return the dimensions that `claim` names, or else those of the data set in `evidence`."""
     dims = claim.dims or evidence.run.experiment.get_dataset(evidence.run.dataset).dims
@@ -148,8 +153,7 @@ def _check_majority(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
             error, lowest = published
             text += f" (paper: {error:.2f} against {lowest:.2f})"
             holds_in_paper = error < lowest
-        is_lower = result.estimate.value < best.estimate.value
-        yield Comparison(assess_condition(is_lower), text, holds_in_paper)
+        yield Comparison(_assess_lower(result, best), text, holds_in_paper)
 
 
 def _check_gains(claim: Claim, evidence: Evidence) -> Iterator[Comparison]:
@@ -356,9 +360,9 @@ def _iter_contrasts(claim: Claim, evidence: Evidence) -> Iterator[tuple[CVResult
 
 def _compare_errors(claim: Claim, better: CVResult, worse: CVResult, name: str) -> Comparison:
     """Compare the errors of `better` and `worse`. A sign test needs only which one is lower."""
-    p, is_lower = _compute_p_lower(better, worse), better.estimate.value < worse.estimate.value
+    p = _compute_p_lower(better, worse)
     return Comparison(
-        assess_condition(is_lower) if claim.uses_sign_test else assess_p_value(p),
+        _assess_lower(better, worse) if claim.uses_sign_test else assess_p_value(p),
         f"{better.run.title}, {name}: {better.estimate.value:.2f} at "
         f"{format_param(claim.setting, claim.better)}, against {worse.estimate.value:.2f} at "
         f"{format_value(claim.worse)} ({format_p_value(p)})",

@@ -13,7 +13,7 @@ from reproduce.errors import ReproduceError
 from reproduce.formatting import join_with_and
 from reproduce.io.dataset import Matrix, hash_rows, make_feature_names
 from reproduce.io.schema import Schema
-from reproduce.methods.registry import METHODS, PREPARE
+from reproduce.methods.registry import METHODS, PREPARE, SVM
 from reproduce.model_selection.fitting import densify_features, transform_training_samples
 from reproduce.numerics.calibration import Calibration
 from reproduce.options import normalize_method_name
@@ -64,7 +64,7 @@ def find_model(
     if not (usable := [result for result in matches if getattr(result.repeats[0], keys)]):
         raise ReproduceError(_explain_missing_model(matches[0]))
     if not needs_classifier:  # each classifier may have tuned its own reducer
-        preferred = run.experiment.tuning_classifier or "svm"
+        preferred = run.experiment.tuning_classifier or SVM
         usable = [result for result in usable if result.classifier == preferred] or usable
     if len(usable) > 1 and (candidates := find_candidates(usable)):
         return select_model(candidates).best

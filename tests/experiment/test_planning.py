@@ -148,7 +148,7 @@ def test_dataset_filters_a_study_and_dims_accepts_ranges(cli):
     lines = cli(
         "run", "--study", "degrees", "--dataset", "landsat", "--dry-run"
     ).stdout.splitlines()
-    assert {line.split()[1] for line in lines} == {"landsat:"}
+    assert {line.split()[1].rstrip(":") for line in lines} == {"landsat"}
     listing = cli("run", "--dataset", "letter", "--dims", "1-3,6", "--reducers", "pca", "--dry-run")
     assert [dim for dim in range(9) if f"n_components={dim}" in listing.stdout] == [1, 2, 3, 6]
 

@@ -12,6 +12,7 @@ import pytest
 from msgspec import to_builtins
 from stored_results import list_findings, run_check
 
+from reproduce import IST
 from reproduce.config.claims import CLAIM_KEYS
 from reproduce.config.loading import list_builtin_papers
 from reproduce.papers.verdicts import FAILS, HOLDS
@@ -32,7 +33,7 @@ def make_blobs(n_classes=3, separation=3.0, noise=1.0):
 def make_stripes():
     """Only a nonlinear boundary along one low-variance feature separates the classes."""
     labels = np.arange(600) % 2
-    X = np.random.RandomState(0).normal(size=(600, 3)) * [0.1, 3, 3]
+    X = np.random.RandomState(0).normal(size=(600, 4)) * [0.1, 3, 3, 3]
     X[:, 0] += labels * np.random.RandomState(1).choice([-1, 1], 600)
     return pd.DataFrame(X).add_prefix("f").assign(kind=labels)
 
@@ -124,8 +125,8 @@ COUNTEREXAMPLES = {
     "majority": {"data": make_blobs(2, separation=9), "dims": [1, 2, 3]},
     "beats": {"data": make_blobs()},
     "gains": {"data": make_blobs()},
-    # The lead lasts while a baseline may still omit the informative feature.
-    "lead-fades": {"data": make_stripes(), "dims": [1, 2]},
+    # In this order the lead grows, as all four features leave IST none.
+    "lead-fades": {"data": make_stripes(), "dims": [4, 1]},
     # So wide a kernel cannot follow the bands, and prefers the direction of degree 1.
     "same-best": {"data": "bands", "dims": [1], "study": DEGREES_STUDY, "svm": {"sigma": 300}},
     "directions": {"data": "spirals-2", "dims": [1], "study": FIGURE1_STUDY},
@@ -189,9 +190,18 @@ def test_claim_fails_on_its_counterexample(cli, paper, claim):
 
 
 @pytest.mark.parametrize(
-    ("kind", "dims"), [("majority", [1]), ("beats", [1]), ("gains", [1]), ("lead-fades", [1, 3])]
+    ("kind", "dims"),
+    [("majority", [1, 2, 3]), ("beats", [1]), ("gains", [1]), ("lead-fades", [1, 4])],
 )
 def test_claim_holds_on_data_that_supports_it(cli, kind, dims):
     paper, claim = next(pair for pair in CLAIMS if pair[1]["kind"] == kind)
     finding, output = assess_claim(cli, paper, claim, make_stripes(), dims=dims)
     assert finding.status == HOLDS, output
+
+
+@pytest.mark.parametrize("kind", ["majority", "gains", "lead-fades"])
+def test_claim_fails_if_ist_returns_noise_features(cli, monkeypatch, kind):
+    monkeypatch.setattr(IST, "transform", lambda self, X: X[:, : self.n_components])
+    paper, claim = next(pair for pair in CLAIMS if pair[1]["kind"] == kind)
+    finding, output = assess_claim(cli, paper, claim, make_blobs(), dims=[1, 2, 3])
+    assert finding.status == FAILS, output

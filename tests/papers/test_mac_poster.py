@@ -27,7 +27,6 @@ SUBSTITUTIONS = {
     "mnist": "digits",
     "n_centers = 2500": "n_centers = 60",
     "n_centers = 1000": "n_centers = 60",
-    "n_stages = 30": "n_stages = 2",
     "seeds = 5": "seeds = 2",
     "seeds = 3": "seeds = 1",
     "max_iter = 40": "max_iter = 5",
@@ -45,9 +44,11 @@ def run_poster(cli):
     for old, new in SUBSTITUTIONS.items():
         assert old in text
         text = text.replace(old, new)
-    Path("small.toml").write_text(text, encoding="utf-8")
 
-    def run_experiment(*arguments):
+    def run_experiment(*arguments, stage_count=2):
+        Path("small.toml").write_text(
+            text.replace("n_stages = 30", f"n_stages = {stage_count}"), encoding="utf-8"
+        )
         cli("run", "--experiment", "small.toml", "--dataset", "digits", *arguments)
         store = Store("results")
         return load_results(store, *store.load_runs())
@@ -122,10 +123,18 @@ def test_joint_training_beats_the_unsupervised_filter(run_poster):
     assert beats_unsupervised and status == ("holds" if beats_supervised else "partly")
 
 
-def test_filter_claim_fails_if_the_iterations_change_nothing(run_poster, monkeypatch):
-    monkeypatch.setattr(Problem, "iter_states", lambda _, state, mu: itertools.repeat((state, 1.0)))
-    results = run_poster("--study", "ablation")
-    assert check_claim(results) == ("fails", [False, False])
+@pytest.mark.parametrize(("sign", "status"), [(1, "inconclusive"), (-1, "fails")])
+def test_filter_claim_needs_iterations_that_help(run_poster, monkeypatch, sign, status):
+    """The iterations change nothing or, with a negative `sign`, reverse the hyperplanes."""
+
+    def repeat_state(problem, state, mu):
+        hyperplanes = state.hyperplanes._replace(coef=sign * state.hyperplanes.coef)
+        return itertools.repeat((state._replace(hyperplanes=hyperplanes), 1.0))
+
+    monkeypatch.setattr(Problem, "iter_states", repeat_state)
+    # In a second stage, the hyperplanes would be reversed again.
+    results = run_poster("--study", "ablation", stage_count=1)
+    assert check_claim(results) == (status, [False, False])
 
 
 @pytest.mark.parametrize(
