@@ -4,7 +4,7 @@ set -eu
 output_directory=results/reference
 
 reproduce run --all
-holdout_run_options="--protocol holdout --reducers lda,pca,nca,ist"
+holdout_run_options="--protocol holdout --reducers lda,pca,nca,ist,mmi"
 reproduce run $holdout_run_options --dataset letter --dims 1,2,3,4,6,8
 reproduce run $holdout_run_options --dataset landsat
 reproduce run $holdout_run_options --dataset phoneme

@@ -144,15 +144,15 @@ def test_readme_findings_match_reference_results():
     assert causes
     assert all(causes)
     for reducer in "lda", "pca", "ist", "mac":
-        table_row = re.search(rf"\| {reducer.upper()}[^|]*((?:\| [\d.]+[^|]*){{6}})", readme)[1]
+        table_row = re.search(rf"\| {reducer.upper()} ((?:\| [\d.*]+ ){{6}})", readme)[1]
         expected_errors = [
             float(result["error"])
             for result in results
             if (result["dataset"], result["reducer"], result["classifier"])
             == ("letter", reducer, "svm")
         ]
-        readme_errors = list(map(float, re.findall(r"\| ([\d.]+)", table_row)))
-        assert readme_errors == pytest.approx(expected_errors, abs=0.051)
+        readme_errors = list(map(float, re.findall(r"[\d.]+", table_row)))
+        assert readme_errors == pytest.approx(expected_errors, abs=0.0051)
 
 
 @pytest.mark.slow
