@@ -34,7 +34,7 @@ from reproduce.papers.verdicts import (
 )
 from reproduce.results.loading import CVResult, filter_study
 from reproduce.results.names import format_run_names
-from reproduce.storage.records import UNDEFINED, RunQuery
+from reproduce.storage.records import DONE, UNDEFINED, RunQuery
 
 PARTLY, NOT_RUN, NO_TEST = "partly", "not run", "no test"
 _STATUS_PHRASES = {
@@ -311,7 +311,8 @@ class Assessment:
 
 
 def _is_complete(results: list[CVResult]) -> bool:
-    return bool(results) and all(r.is_done or r.status == UNDEFINED for r in results)
+    """Return whether `results` are a finished study that was planned over several seeds."""
+    return bool(results) and all(r.study_seeds and r.status in (DONE, UNDEFINED) for r in results)
 
 
 def assess_papers(results: list[CVResult], query: RunQuery) -> Iterator[Assessment]:

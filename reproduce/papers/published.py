@@ -43,7 +43,7 @@ def get_published(result: CVResult) -> Published:
     )
     if not result.is_done or error is None:
         return Published(error, std, n_basis)
-    if run.changes or result.changed or result.study or paper:
+    if run.changes or result.changed or result.study or result.variant or paper:
         return Published(error, std, n_basis, result.error - error)
     if std is None:
         low, high = compute_wilson_interval(error, run.n_test)

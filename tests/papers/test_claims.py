@@ -283,3 +283,12 @@ def test_missing_study_is_named_with_its_command(cli):
 def test_user_dataset_has_no_claims(cli):
     [line] = cli("check", "--dataset", "trees", code=2).output.splitlines()
     assert "Choose a data set from letter" in line
+
+
+def test_rows_of_an_earlier_experiment_file_change_no_verdict(cli):
+    store_letter().add_result("ist", 8, "lvq", 5, study="seeds", variant={"seed": 1})
+    earlier_row = {"variant": {"mac.solver": "alternating"}}
+    StoredRun("mnist").add_published().add_result("mac", 10, "linear-svm", 9, **earlier_row)
+    assessments, output = run_check(cli)
+    assert list_findings(assessments, "beats")[0].status == HOLDS
+    assert "Of 15 published results: matches 8, lower 0, higher 0, not run 7." in output
