@@ -153,7 +153,8 @@ def store_all_results():
         )
     store_degrees_study([30, 20, 25, 24], [28, 18, 18.02, 19])
     store_collapse_study(mnist=0.4)
-    store_ist_contrast("orthogonalization", "orthogonalize", False)
+    for dim in 2, 4:
+        store_ist_contrast("orthogonalization", "orthogonalize", False, dim=dim)
     store_ist_contrast("overfitting", "degree", 6)
     store_gradient_costs(ist=1, mmi=2)
     for store_study in (
@@ -173,15 +174,20 @@ def store_all_results():
     for plan in plan_request(Request(study=other_studies), Store(Path("results")), Path("data")):
         run = StoredRun(plan.run.dataset)
         for configuration, _ in plan.configurations:
-            overrides = {"study": configuration.study, "variant": configuration.variant}
-            run.add_result(
+            reducer, dim, classifier = (
                 configuration.reducer,
                 configuration.dim,
                 configuration.classifier,
-                12.34,
-                23.45,
-                **overrides,
             )
+            overrides = {"study": configuration.study, "variant": configuration.variant}
+            errors = [12.34, 23.45]
+            if configuration.study == plan.run.experiment.seed_study:
+                published = plan.run.experiment.get_dataset(plan.run.dataset).published
+                error = published[classifier][reducer].get(dim)
+                errors = [error] * 3 if error else []
+                overrides["study_seeds"] = configuration.study_seeds
+                overrides |= {} if error else {"status": "undefined", "reason": "Too many"}
+            run.add_result(reducer, dim, classifier, *errors, **overrides)
     return papers
 
 
@@ -193,7 +199,7 @@ def test_full_report_fits_every_viewport(cli):
         assert page["overflow"] == page["clippedTableCount"] == page["brokenLinkCount"] == 0, width
     studies = {f"study-{name}" for paper in papers for name in paper.studies}
     assert studies <= set(page["headers"]) and not page["missingCommands"]
-    statuses = [status for status, _, _ in page["claims"]]
+    statuses = [status.split()[0] for status, _, _ in page["claims"]]
     assert statuses == [HOLDS] * 11 + [HOLDS, HOLDS, PARTLY, HOLDS, PARTLY, HOLDS, HOLDS]
     assert [summary.partition(".")[0] for summary in page["paperSummaries"]] == [
         "It holds",
