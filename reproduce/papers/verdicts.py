@@ -71,4 +71,6 @@ def assess_sign_test(n_met: int, n_comparisons: int) -> str:
 
 def compute_sign_test(n_successes: int, n_trials: int) -> float:
     """Return the probability that a fair coin gives at least `n_successes` in `n_trials`."""
-    return sum(math.comb(n_trials, k) for k in range(n_successes, n_trials + 1)) / (1 << n_trials)
+    from scipy.special import bdtrc  # This import takes 0.2 s.
+
+    return float(bdtrc(n_successes - 1, n_trials, 0.5))
