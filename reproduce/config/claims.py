@@ -20,7 +20,12 @@ CLAIM_KEYS: dict[str, tuple[str, ...]] = dict.fromkeys(
     "faster": ("reducer", "rivals", "factor"),
     "speeds-up": ("setting", "factor"),
 }
-OPTIONAL_CLAIM_KEYS = {"dims", "within", "sign_test"}
+
+
+def list_required_keys(kind: str) -> set[str]:
+    """Return the keys of CLAIM_KEYS that a claim of this `kind` must give."""
+    optional = {"dims", "within"} if kind == "gains" else {"dims", "sign_test"}
+    return set(CLAIM_KEYS[kind]) - optional
 
 
 class Claim(Struct, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect
 
-from reproduce.config.claims import CLAIM_KEYS, OPTIONAL_CLAIM_KEYS, Claim
+from reproduce.config.claims import CLAIM_KEYS, Claim, list_required_keys
 from reproduce.config.schema import Experiment
 from reproduce.errors import UsageError
 from reproduce.options import expand_path
@@ -84,7 +84,7 @@ def _validate_table(table: dict[str, Any], expected: inspect.StructType, key: st
         kind_keys = set(CLAIM_KEYS[table["kind"]])
         foreign_keys = set[str]().union(*CLAIM_KEYS.values()) - kind_keys
         types = {name: kind for name, kind in types.items() if name not in foreign_keys}
-        required |= kind_keys - OPTIONAL_CLAIM_KEYS
+        required |= list_required_keys(table["kind"])
     for name, value in table.items():
         validate_choice(key, name, types, "key")
         _validate_value(value, types[name], f"{key}.{name}")

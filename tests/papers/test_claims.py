@@ -292,3 +292,12 @@ def test_rows_of_an_earlier_experiment_file_change_no_verdict(cli):
     assessments, output = run_check(cli)
     assert list_findings(assessments, "beats")[0].status == HOLDS
     assert "Of 15 published results: matches 8, lower 0, higher 0, not run 7." in output
+
+
+def test_tolerance_is_optional_only_for_gains(cli):
+    text = cli("show", "ist").stdout
+    for line, code in ("within = 10\n", 0), ("within = 15\n", 2):
+        assert line in text
+        Path("mine.toml").write_text(text.replace(line, ""), encoding="utf-8")
+        arguments = "--experiment=mine.toml", "--dataset=letter", "--dry-run"
+        assert ("'within' is missing" in cli("run", *arguments, code=code).output) == bool(code)
